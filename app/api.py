@@ -1,0 +1,60 @@
+"""The HTTP application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import structlog
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from spred_reid.app import problems
+from spred_reid.app.guard import STATIC, Guard
+from spred_reid.app.metrics import Metrics, Timing
+from spred_reid.app.routes import batches, crops, health, labels, releases, search, updates
+from spred_reid.app.scheduler import start_scheduler
+from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.installation import Installation
+from spred_reid.service.keeper import Keeper
+from spred_reid.service.logs import configure_logs
+from spred_reid.service.settings import Settings
+from spred_reid.service.status import status
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    configure_logs()
+    installation = Installation(settings or Settings.load())
+    live = LiveGallery(installation)
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        now = status(live)  # loads the live release, so that the first query finds it warm
+        log = structlog.get_logger()
+        log.info("ready", release=now.release, device=now.device, next_update=now.next_update)
+        for warning in now.warnings:
+            log.warning(warning)
+        keeper, scheduler = Keeper(live), start_scheduler(installation)
+        keeper.start()
+        yield
+        scheduler.shutdown()
+        keeper.stop()
+
+    failure = {"content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}}
+    app = FastAPIOffline(
+        title="spred-reid",
+        version=version("spred-reid"),
+        summary="Person re-identification that improves every night from a few labels.",
+        redoc_url=None,
+        static_url=STATIC,
+        swagger_ui_parameters={"validatorUrl": None},  # or the page calls a public validator
+        responses={"default": {"description": "The cause and the remedy.", **failure}},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        lifespan=lifespan,
+    )
+    app.state.live, app.state.metrics = live, Metrics(live)
+    for routes in (search, batches, crops, labels, updates, releases, health):
+        app.include_router(routes.router)
+    problems.install(app)
+    app.add_middleware(Guard, installation=installation)
+    app.add_middleware(Timing, metrics=app.state.metrics)
+    return app

@@ -1,0 +1,37 @@
+"""The `spred-reid` command."""
+
+import sys
+
+import typer
+
+from spred_reid.app.commands import data, demo, learning, searching, serving
+from spred_reid.app.commands.terminal import err
+from spred_reid.catalog.errors import InvalidInputError, ReidError
+
+cli = typer.Typer(
+    help="Person re-identification that improves every night from a few labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    demo.demo,
+    serving.serve,
+    data.ingest,
+    learning.update,
+    searching.query,
+    searching.evaluate,
+):
+    cli.command()(command)
+cli.add_typer(serving.keys, name="keys")
+cli.add_typer(data.labels, name="labels")
+cli.add_typer(data.batches, name="batches")
+cli.add_typer(learning.releases, name="releases")
+
+
+def main() -> None:
+    try:
+        cli()
+    except ReidError as error:
+        err.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InvalidInputError) else 1)

@@ -1,0 +1,1 @@
+"""The commands. Each imports its operation only when run, so that --help answers at once."""

@@ -1,0 +1,81 @@
+"""What the commands share: results on standard output, all else on standard error."""
+
+import getpass
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from spred_reid.service.gates import Gate
+    from spred_reid.service.installation import Installation
+    from spred_reid.service.progress import Report
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+# Markup is off, so that a name such as [red] stays text.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+def open_installation() -> "Installation":
+    from spred_reid.service.installation import Installation
+    from spred_reid.service.settings import Settings
+
+    return Installation(Settings.load())
+
+
+def author() -> str:
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "command line"
+
+
+@contextmanager
+def progress() -> Iterator["Report"]:
+    """A bar with the time left for each task; in a log, a line at every tenth."""
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    tasks: dict[str, TaskID] = {}
+    with Progress(
+        *columns, console=err, disable=not err.is_terminal, speed_estimate_period=600
+    ) as bars:
+
+        def report(task: str, done: float, total: float) -> None:
+            if task not in tasks:
+                tasks[task] = bars.add_task(task, total=total)
+            bar = bars.tasks[tasks[task]]
+            tenth_passed = int(10 * done / total) > int(10 * bar.completed / total)
+            bars.update(bar.id, completed=done, total=total)
+            if bars.disable and tenth_passed and bar.time_remaining:
+                err.print(f"{task}: {done / total:.0%}, {bar.time_remaining:.0f} s left")
+
+        yield report
+
+
+def print_json(result: "BaseModel | Sequence[BaseModel]", exclude: set[str] | None = None) -> None:
+    def plain(model: "BaseModel") -> object:
+        return model.model_dump(mode="json", by_alias=True, exclude=exclude)
+
+    print(json.dumps(list(map(plain, result)) if isinstance(result, Sequence) else plain(result)))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    out.print(table)
+
+
+def print_gates(gates: Sequence["Gate"]) -> None:
+    words = {True: "passed", False: "FAILED", None: "unmeasured"}
+    print_table(["gate", "result", "detail"], [(g.name, words[g.passed], g.detail) for g in gates])

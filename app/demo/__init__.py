@@ -1,0 +1,1 @@
+"""Synthetic people, drawn by code, for the demo and the tests. None is a real person."""

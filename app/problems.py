@@ -1,0 +1,54 @@
+"""Every error as application/problem+json (RFC 9457)."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from spred_reid.catalog import errors
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES: dict[type[Exception], int] = {
+    errors.NotFoundError: 404,
+    errors.InvalidInputError: 422,
+    errors.ForbiddenError: 403,
+    errors.ConflictError: 409,
+    errors.NoReleaseError: 503,
+    errors.ReidError: 500,
+}
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    detail = detail.encode(errors="replace").decode()  # it may quote a lone surrogate
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (errors.ReidError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(_request: Request, error: Exception) -> Response:
+    match error:
+        case errors.ReidError():
+            status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+            return problem(status, str(error))
+        case HTTPException():
+            detail = f"{error.detail.rstrip('.')}. /docs describes every route and its limits."
+            return problem(error.status_code, detail, error.headers)
+        case RequestValidationError():
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+            return problem(422, f"{'; '.join(faults)}. /docs describes what this route takes.")
+    return problem(500, "The server failed unexpectedly. Its log has the cause; try again.")

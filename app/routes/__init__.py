@@ -1,0 +1,1 @@
+"""HTTP routes. Each checks a role and calls one operation."""

@@ -1,0 +1,26 @@
+"""What routes are handed."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from spred_reid.catalog.tables import MAX_ID
+from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.installation import Installation
+
+
+# Async only so that FastAPI does not send them to a worker thread.
+async def _live(request: Request) -> LiveGallery:
+    live: LiveGallery = request.app.state.live
+    return live
+
+
+async def _installation(request: Request) -> Installation:
+    return (await _live(request)).installation
+
+
+Live = Annotated[LiveGallery, Depends(_live)]
+Home = Annotated[Installation, Depends(_installation)]
+Id = Annotated[int, Path(ge=0, le=MAX_ID)]
+After = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a higher id.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]

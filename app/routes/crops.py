@@ -1,0 +1,32 @@
+"""Seeing and deleting crops."""
+
+from fastapi import APIRouter, Response
+
+from spred_reid.app.guard import allow
+from spred_reid.app.routes.context import After, Home, Id, Limit
+from spred_reid.indexer import images
+from spred_reid.service import browse
+
+router = APIRouter(prefix="/crops", tags=["crops"])
+_VIEWERS = allow("annotator", "investigator")
+
+
+@router.get("", dependencies=[_VIEWERS])
+def list_crops(
+    home: Home, batch: str | None = None, after: After = 0, limit: Limit = 100
+) -> browse.CropPage:
+    return browse.list_crops(home, batch=batch, after=after, limit=limit)
+
+
+@router.get("/{crop_id}/image", dependencies=[_VIEWERS], response_class=Response)
+def image(home: Home, crop_id: Id) -> Response:
+    """The bytes as they were uploaded."""
+    data = browse.crop_image(home, crop_id)
+    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-store"}
+    return Response(data, headers=headers, media_type=images.media_type(data))
+
+
+@router.delete("/{crop_id}", status_code=204, dependencies=[allow()])
+def delete(home: Home, crop_id: Id) -> None:
+    """Delete a crop with its image, labels and vectors."""
+    browse.delete_crop(home, crop_id)

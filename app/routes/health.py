@@ -1,0 +1,36 @@
+"""Status, probes and metrics."""
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from spred_reid.app.guard import allow
+from spred_reid.app.routes.context import Home, Live
+from spred_reid.service.status import Status, status
+
+router = APIRouter(tags=["health"])
+_STAFF = allow("investigator", "annotator", "auditor")
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def ready(home: Home, live: Live) -> dict[str, str]:
+    """The catalogue answers, and a model is loaded if any is live. A new server takes uploads."""
+    if home.database.head().release_id:
+        live.current()
+    return {"status": "ok"}
+
+
+@router.get("/status", dependencies=[_STAFF])
+def show_status(live: Live) -> Status:
+    return status(live)
+
+
+@router.get("/metrics", dependencies=[_STAFF], response_class=Response)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(request.app.state.metrics.render(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,65 @@
+"""Sending labels, as JSON or as a sheet, and getting them back."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from spred_reid.app.guard import allow
+from spred_reid.app.routes.context import Home
+from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.catalog.keys import Holder
+from spred_reid.service import label
+
+router = APIRouter(prefix="/labels", tags=["labels"])
+
+
+class Statements(BaseModel):
+    labels: list[object]
+    """Checked one by one, so that a bad one does not take the others with it."""
+
+
+# FastAPI can describe only one kind of body to a route.
+_BODIES = {
+    "application/json": {"labels": {"type": "array", "items": label.Statement.model_json_schema()}},
+    "multipart/form-data": {
+        "file": {"type": "string", "format": "binary"},
+        "batch": {"type": "string"},
+    },
+}
+_CONTENT = {
+    kind: {"schema": {"type": "object", "properties": fields, "required": [next(iter(fields))]}}
+    for kind, fields in _BODIES.items()
+}
+
+
+@router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
+async def add_labels(
+    home: Home, holder: Annotated[Holder, allow("annotator")], request: Request
+) -> label.Labelled:
+    """Say who crops show. A bad row is rejected by number, and the rest go in."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        async with request.form() as form:
+            sheet, batch = form.get("file"), form.get("batch")
+            if not isinstance(sheet, UploadFile) or isinstance(batch, UploadFile):
+                raise InvalidInputError("Send the CSV as the file `file`, and `batch` as text.")
+            data, name = await sheet.read(), sheet.filename or "The sheet"
+        return await run_in_threadpool(
+            label.import_labels, home, data, name, batch=batch, author=holder.name
+        )
+    try:
+        body = Statements.model_validate_json(await request.body())
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from error
+    rows = dict(enumerate(body.labels, start=1))
+    return await run_in_threadpool(label.add_labels, home, rows, author=holder.name)
+
+
+@router.get("", dependencies=[allow("annotator")], response_class=StreamingResponse)
+def export_labels(home: Home) -> StreamingResponse:
+    """The labels that stand, as CSV."""
+    return StreamingResponse(label.export_labels(home), media_type="text/csv")

@@ -1,0 +1,45 @@
+"""The nightly job. Every worker schedules it, and the catalogue lets one of them start it."""
+
+from datetime import datetime
+
+import structlog
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
+
+from spred_reid.catalog.errors import ConflictError
+from spred_reid.catalog.tables import now
+from spred_reid.service import schedule, update
+from spred_reid.service.installation import Installation
+from spred_reid.service.settings import Settings
+
+_log = structlog.get_logger()
+
+
+class Nightly(BaseTrigger):  # type: ignore[misc]
+    """Standard cron. APScheduler's own counts weekdays from Monday, and fires twice in autumn."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
+        return schedule.next_due(self._settings, previous or now)
+
+
+def start_scheduler(installation: Installation) -> BackgroundScheduler:
+    scheduler = BackgroundScheduler(timezone=installation.settings.timezone)
+    if installation.settings.schedule != "off":
+        trigger = Nightly(installation.settings)
+        # However late a busy or suspended machine wakes, the job runs, and once.
+        scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
+    scheduler.start()
+    return scheduler
+
+
+def fire(installation: Installation) -> None:
+    due = schedule.last_due(installation.settings, now())
+    try:
+        _log.info(
+            "scheduled update started", update=update.start(installation, update.Options(), due)
+        )
+    except ConflictError as error:
+        _log.info("scheduled update left to another", reason=str(error))

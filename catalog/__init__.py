@@ -1,0 +1,1 @@
+"""What is stored: tables, queries and blobs, and readers of the files that users bring."""

@@ -1,0 +1,74 @@
+"""Named groups of crops."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection, func, select, update
+
+from spred_reid.catalog.database import ensure
+from spred_reid.catalog.errors import InvalidInputError, NotFoundError
+from spred_reid.catalog.tables import batches, crops, sites
+
+Use = Literal["both", "train", "search"]
+DEFAULT_SITE = "default"
+SEARCHABLE = batches.c.use != "train"
+TRAINABLE = (batches.c.use != "search") & ~batches.c.set_aside
+
+_BATCHES = select(
+    batches.c.id,
+    batches.c.name,
+    batches.c.site_id,
+    sites.c.name,
+    batches.c.use,
+    batches.c.set_aside,
+).join(sites)
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: int
+    name: str
+    site_id: int
+    site: str
+    use: Use
+    set_aside: bool
+
+
+def find(connection: Connection, name: str) -> Batch | None:
+    row = connection.execute(_BATCHES.where(batches.c.name == name)).first()
+    return Batch(*row) if row else None
+
+
+def get(connection: Connection, name: str) -> Batch:
+    if batch := find(connection, name):
+        return batch
+    raise NotFoundError(f"There is no batch {name!r}. `spred-reid batches list` shows them.")
+
+
+def open_for_appending(
+    connection: Connection, name: str, site: str | None, use: Use | None
+) -> Batch:
+    """The batch of that name, created if new. An old one keeps its site and use."""
+    batch = find(connection, name)
+    if batch is None:
+        site_id = ensure(connection, sites, name=site or DEFAULT_SITE)
+        ensure(connection, batches, name=name, site_id=site_id, use=use or "both")
+        return get(connection, name)
+    if site not in {None, batch.site} or use not in {None, batch.use}:
+        raise InvalidInputError(
+            f"The batch {name!r} already exists with site {batch.site!r} and use {batch.use!r}. "
+            "Give those, or another batch name."
+        )
+    return batch
+
+
+def page(connection: Connection, *, after: int, limit: int | None) -> list[tuple[Batch, int]]:
+    """Batches in order of arrival, each with its number of crops."""
+    size = select(func.count()).where(crops.c.batch_id == batches.c.id).scalar_subquery()
+    query = _BATCHES.add_columns(size).where(batches.c.id > after).order_by(batches.c.id)
+    return [(Batch(*row[:-1]), row[-1]) for row in connection.execute(query.limit(limit))]
+
+
+def set_aside(connection: Connection, batch_ids: Collection[int], *, aside: bool) -> None:
+    connection.execute(update(batches).where(batches.c.id.in_(batch_ids)).values(set_aside=aside))

@@ -1,0 +1,123 @@
+"""Each release's vector for each searchable crop. An index is only a cache of these."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Select, delete, exists, func, insert, select, update
+
+from spred_reid.catalog.batches import SEARCHABLE
+from spred_reid.catalog.database import chunks, read_head
+from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases
+
+_STORED = "<f4"
+
+
+class Block(NamedTuple):
+    crop_ids: NDArray[np.int64]
+    vectors: NDArray[np.float32]
+    camera_ids: NDArray[np.int64]
+    times: NDArray[np.float64]
+    """Epoch seconds, or NaN."""
+
+
+def _missing(release_id: int) -> Select[int]:
+    embedded = exists().where(
+        embeddings.c.release_id == release_id, embeddings.c.crop_id == crops.c.id
+    )
+    return select(crops.c.id).join(batches).where(SEARCHABLE, ~embedded)
+
+
+def missing(
+    connection: Connection, release_id: int, *, after: int = 0, through: int = MAX_ID
+) -> Sequence[int]:
+    """The searchable crops in a range of ids that lack a vector, newest first."""
+    query = _missing(release_id).where(crops.c.id.between(after + 1, through))
+    return connection.scalars(query.order_by(crops.c.id.desc())).all()
+
+
+def still_missing(
+    connection: Connection, release_id: int, crop_ids: Sequence[int]
+) -> Sequence[int]:
+    return connection.scalars(_missing(release_id).where(crops.c.id.in_(crop_ids))).all()
+
+
+def unchecked_range(connection: Connection, release_id: int) -> tuple[int, int]:
+    """The id through which a release has every vector, and the newest crop's id."""
+    newest = select(func.coalesce(func.max(crops.c.id), 0)).scalar_subquery()
+    query = select(releases.c.embedded_through, newest).where(releases.c.id == release_id)
+    after, through = connection.execute(query).one()
+    return after, through
+
+
+def mark_complete(connection: Connection, release_id: int, through: int) -> None:
+    query = update(releases).where(releases.c.id == release_id)
+    connection.execute(query.values(embedded_through=through))
+
+
+def add(connection: Connection, release_id: int, vectors: dict[int, NDArray[np.float32]]) -> None:
+    """Store vectors, but not for a crop that has been deleted or embedded meanwhile."""
+    change = read_head(connection).change
+    rows = [
+        {
+            "release_id": release_id,
+            "crop_id": crop_id,
+            "change": change,
+            "vector": vectors[crop_id].astype(_STORED).tobytes(),
+        }
+        for crop_id in still_missing(connection, release_id, list(vectors))
+    ]
+    if rows:
+        connection.execute(insert(embeddings), rows)
+
+
+def added_between(
+    connection: Connection, release_id: int, after: int, through: int
+) -> Iterator[Block]:
+    """The vectors that a range of changes added, a block at a time."""
+    query = (
+        select(crops.c.id, embeddings.c.vector, crops.c.camera_id, crops.c.captured_at)
+        .join_from(embeddings, crops)
+        .where(embeddings.c.release_id == release_id)
+        .where(embeddings.c.change.between(after + 1, through))
+    )
+    for rows in connection.execute(query, execution_options={"yield_per": 20_000}).partitions():
+        crop_ids, vectors, camera_ids, times = zip(*rows, strict=True)
+        yield Block(
+            np.array(crop_ids),
+            np.frombuffer(b"".join(vectors), _STORED).reshape(len(rows), -1),
+            np.array(camera_ids),
+            np.array([time.timestamp() if time else np.nan for time in times]),
+        )
+
+
+def by_digest(
+    connection: Connection, release_id: int, digests: Sequence[bytes]
+) -> dict[bytes, NDArray[np.float32]]:
+    """The vectors already stored for images with these SHA-256 digests."""
+    vector = select(embeddings.c.vector).where(
+        embeddings.c.release_id == release_id, embeddings.c.crop_id == crops.c.id
+    )
+    query = select(crops.c.digest, vector.scalar_subquery())
+    return {
+        digest: np.frombuffer(stored, _STORED)
+        for chunk in chunks(digests)
+        for digest, stored in connection.execute(query.where(crops.c.digest.in_(chunk)))
+        if stored
+    }
+
+
+def drop_some(connection: Connection, *, keep: Collection[int]) -> bool:
+    """Delete a chunk of the vectors of any other release. False when none were left."""
+    has_vectors = exists().where(embeddings.c.release_id == releases.c.id)
+    release_id = connection.scalar(
+        select(releases.c.id).where(releases.c.id.not_in(keep), has_vectors).limit(1)
+    )
+    if release_id is None:
+        return False
+    mark_complete(connection, release_id, 0)
+    own = embeddings.c.release_id == release_id
+    chunk = select(embeddings.c.crop_id).where(own).limit(5000).correlate(None)
+    connection.execute(delete(embeddings).where(own, embeddings.c.crop_id.in_(chunk)))
+    return True

@@ -1,0 +1,49 @@
+"""Names as users write them: of files, and of cameras, people and the like."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from spred_reid.catalog.errors import InvalidInputError
+
+MAX_LENGTH = 1000
+T = TypeVar("T")
+
+
+def clean(text: str, what: str) -> str:
+    """A name without surrounding spaces and in one Unicode spelling."""
+    name = unicodedata.normalize("NFC", text).strip()
+    if not name:
+        raise InvalidInputError(f"The {what} is empty. Give it a value.")
+    if len(name) > MAX_LENGTH:
+        raise InvalidInputError(f"The {what} is over {MAX_LENGTH} characters. Shorten it.")
+    if any(unicodedata.category(character) in {"Cc", "Cs"} for character in name):
+        raise InvalidInputError(f"The {what} {name!r} holds a control character. Remove it.")
+    return name
+
+
+def spelled(file: str) -> str:
+    """A file's name in one Unicode spelling, with forward slashes and no leading `./`."""
+    return str(PurePosixPath(unicodedata.normalize("NFC", file).strip().replace("\\", "/")))
+
+
+def clean_file(text: str) -> str:
+    return spelled(clean(text, "file name"))
+
+
+def base(file: str) -> str:
+    """What every spelling of a file's name has in common."""
+    return file.rpartition("/")[2].casefold()
+
+
+def closest(wanted: str, candidates: Iterable[tuple[str, T]]) -> set[T]:
+    """The values whose file is `wanted`; failing that, is it but for case and leading folders."""
+    exact, loose = set(), set()
+    for file, value in candidates:
+        shorter, longer = sorted((f"/{file}".casefold(), f"/{wanted}".casefold()), key=len)
+        if file == wanted:
+            exact.add(value)
+        elif longer.endswith(shorter):
+            loose.add(value)
+    return exact or loose

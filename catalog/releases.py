@@ -1,0 +1,96 @@
+"""Releases, their ancestry, and which one is live."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import Connection, insert, literal, select, update
+
+from spred_reid.catalog.database import chunks, read_head
+from spred_reid.catalog.errors import NotFoundError
+from spred_reid.catalog.tables import MAX_ID, crops, head, release_batches, release_crops, releases
+
+Verdict = Literal["passed", "rejected", "unproven"]
+
+
+@dataclass(frozen=True)
+class Release:
+    id: int
+    parent_id: int | None
+    update_id: int
+    created_at: datetime
+    verdict: Verdict
+    backbone: str
+    precision: str
+    old_share: float
+    inputs_digest: str
+    files: dict[str, dict[str, str]]
+    gates: list[dict[str, Any]]
+    site_scores: dict[str, float]
+    calibration: dict[str, Any] | None
+
+
+_RELEASES = select(*(releases.c[field.name] for field in fields(Release)))
+
+
+def find(connection: Connection, **values: object) -> Release | None:
+    row = connection.execute(_RELEASES.filter_by(**values).limit(1)).first()
+    return Release(*row) if row else None
+
+
+def get(connection: Connection, release_id: int) -> Release:
+    if 0 < release_id <= MAX_ID and (release := find(connection, id=release_id)):
+        return release
+    raise NotFoundError(f"There is no release {release_id}. `spred-reid releases list` shows them.")
+
+
+def live(connection: Connection) -> Release | None:
+    release_id = read_head(connection).release_id
+    return get(connection, release_id) if release_id else None
+
+
+def every(connection: Connection) -> list[Release]:
+    return [Release(*row) for row in connection.execute(_RELEASES.order_by(releases.c.id))]
+
+
+def lineage(connection: Connection, release: Release | None) -> list[Release]:
+    """A release and its ancestors, newest first."""
+    line = []
+    while release:
+        line.append(release)
+        release = get(connection, release.parent_id) if release.parent_id else None
+    return line
+
+
+def add(
+    connection: Connection, crop_ids: Sequence[int], labels_through: int, **values: object
+) -> Release:
+    """Register a release with the crops that it took as input, less any deleted since."""
+    release_id = connection.execute(insert(releases).returning(releases.c.id), values).scalar_one()
+    for chunk in chunks(crop_ids):
+        present = select(literal(release_id), crops.c.id).where(crops.c.id.in_(chunk))
+        connection.execute(insert(release_crops).from_select(["release_id", "crop_id"], present))
+    its_batches = (
+        select(release_crops.c.release_id, crops.c.batch_id, literal(labels_through))
+        .join(crops)
+        .where(release_crops.c.release_id == release_id)
+        .distinct()
+    )
+    columns = ["release_id", "batch_id", "labels_through"]
+    connection.execute(insert(release_batches).from_select(columns, its_batches))
+    return get(connection, release_id)
+
+
+def amend(connection: Connection, release_id: int, **values: object) -> None:
+    """Change what is known about a release. Its files and inputs never change."""
+    connection.execute(update(releases).where(releases.c.id == release_id).values(values))
+
+
+def batch_ids(connection: Connection, release_id: int) -> Collection[int]:
+    query = select(release_batches.c.batch_id).where(release_batches.c.release_id == release_id)
+    return connection.scalars(query).all()
+
+
+def make_live(connection: Connection, release_id: int) -> None:
+    connection.execute(update(head).values(release_id=release_id))

@@ -1,0 +1,217 @@
+"""The schema, in types that SQLite and PostgreSQL share. Every change needs a migration."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+MAX_ID = 2**63 - 1
+_ID = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only in an INTEGER
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time, stored as UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _entity(name: str, *parts: Column | Index | UniqueConstraint) -> Table:  # type: ignore[type-arg]
+    """A table whose rows have a creation time and an id that is never reused."""
+    return Table(
+        name,
+        metadata,
+        Column("id", _ID, primary_key=True),
+        *parts,
+        Column("created_at", Instant, nullable=False, default=now),
+        sqlite_autoincrement=True,
+    )
+
+
+def _link(
+    name: str, table: str, *, optional: bool = False, key: bool = False, index: bool = False
+) -> Column[int]:
+    """A reference to a row, whose deletion takes this row with it."""
+    target = ForeignKey(f"{table}.id", ondelete="CASCADE")
+    return Column(name, _ID, target, nullable=optional, primary_key=key, index=index)
+
+
+sites = _entity("sites", Column("name", Text, nullable=False, unique=True))
+
+cameras = _entity(
+    "cameras",
+    _link("site_id", "sites"),
+    Column("name", Text, nullable=False),
+    UniqueConstraint("site_id", "name"),
+)
+
+identities = _entity(
+    "identities",
+    _link("site_id", "sites"),
+    Column("name", Text, nullable=False),
+    UniqueConstraint("site_id", "name"),
+)
+
+batches = _entity(
+    "batches",
+    _link("site_id", "sites"),
+    Column("name", Text, nullable=False, unique=True),
+    Column("use", Text, nullable=False),
+    Column("set_aside", Boolean, nullable=False, default=False),
+)
+
+tracks = _entity(
+    "tracks",
+    _link("batch_id", "batches"),
+    _link("camera_id", "cameras"),
+    Column("name", Text, nullable=False),
+    UniqueConstraint("batch_id", "camera_id", "name"),
+)
+
+crops = _entity(
+    "crops",
+    _link("batch_id", "batches", index=True),
+    _link("camera_id", "cameras"),
+    _link("track_id", "tracks", optional=True, index=True),
+    Column("file", Text, nullable=False),
+    Column("captured_at", Instant),
+    Column("blob", Text, nullable=False),
+    Column("digest", LargeBinary, nullable=False, index=True),  # of the bytes
+    Column("fingerprint", LargeBinary, nullable=False, unique=True),  # of bytes, camera and time
+)
+
+# Every name that a crop arrived under, as a duplicate too, so that a label can use any of them.
+filenames = Table(
+    "filenames",
+    metadata,
+    _link("crop_id", "crops", key=True),
+    _link("batch_id", "batches", key=True),
+    Column("file", Text, primary_key=True),
+    Column("base", Text, nullable=False, index=True),
+)
+
+# Append-only. The latest row for a track, or for a crop that has none, stands.
+labels = _entity(
+    "labels",
+    _link("crop_id", "crops", index=True),
+    _link("track_id", "tracks", optional=True, index=True),
+    _link("identity_id", "identities", optional=True, index=True),  # null withdraws the label
+    Column("author", Text, nullable=False),
+)
+
+updates = _entity(
+    "updates",
+    Column("state", Text, nullable=False, index=True),
+    Column("options", JSON, nullable=False),
+    Column("scheduled_for", Instant, unique=True),
+    Column("heartbeat_at", Instant, nullable=False),
+    Column("finished_at", Instant),
+    Column("progress", Float, nullable=False, default=0),
+    Column("task", Text),
+    Column("log", Text, nullable=False, default=""),
+    Column("outcome", Text),
+    Column("release_id", _ID),
+    Column("reason", Text),
+)
+
+releases = _entity(
+    "releases",
+    Column("parent_id", _ID, ForeignKey("releases.id")),
+    Column("update_id", _ID, ForeignKey("updates.id"), nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("backbone", Text, nullable=False),
+    Column("precision", Text, nullable=False),
+    Column("old_share", Float, nullable=False),
+    Column("inputs_digest", Text, nullable=False),
+    Column("files", JSON, nullable=False),  # name -> {"blob", "sha256"}
+    Column("gates", JSON, nullable=False),
+    Column("site_scores", JSON, nullable=False),
+    Column("calibration", JSON(none_as_null=True)),
+    # Every searchable crop up to this id has a vector.
+    Column("embedded_through", _ID, nullable=False, default=0),
+)
+
+release_crops = Table(
+    "release_crops",
+    metadata,
+    _link("release_id", "releases", key=True),
+    _link("crop_id", "crops", key=True, index=True),
+)
+
+release_batches = Table(
+    "release_batches",
+    metadata,
+    _link("release_id", "releases", key=True),
+    _link("batch_id", "batches", key=True),
+    Column("labels_through", _ID, nullable=False),  # the newest label that the release knew of
+)
+
+embeddings = Table(
+    "embeddings",
+    metadata,
+    _link("release_id", "releases", key=True),
+    _link("crop_id", "crops", key=True, index=True),
+    Column("change", BigInteger, nullable=False),
+    Column("vector", LargeBinary, nullable=False),  # little-endian float32
+    Index(None, "release_id", "change"),
+)
+
+# Deleted crops. `blob` is kept until the image itself is gone.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    Column("crop_id", _ID, primary_key=True, autoincrement=False),
+    Column("change", BigInteger, nullable=False, index=True),
+    Column("blob", Text, index=True),
+)
+
+api_keys = _entity(
+    "api_keys",
+    Column("name", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+# One row: the number of the latest change, and the live release.
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("change", BigInteger, nullable=False),
+    Column("release_id", _ID, ForeignKey("releases.id")),
+)

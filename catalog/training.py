@@ -1,0 +1,75 @@
+"""Which crops there are to learn from and to judge by."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, exists, func, select
+
+from spred_reid.catalog.batches import TRAINABLE
+from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.tables import (
+    batches,
+    crops,
+    identities,
+    labels,
+    release_batches,
+    release_crops,
+    sites,
+)
+
+
+class Example(NamedTuple):
+    crop_id: int
+    site: str
+    camera_id: int
+    track_id: int | None
+    person_id: int | None
+    identity: str | None
+
+
+_EXAMPLES = (
+    select(
+        crops.c.id,
+        sites.c.name,
+        crops.c.camera_id,
+        crops.c.track_id,
+        identities.c.id,
+        identities.c.name,
+    )
+    .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == STANDING))
+    .outerjoin(identities, identities.c.id == labels.c.identity_id)
+    .where(TRAINABLE)
+    .order_by(crops.c.id)
+)
+
+
+def newest_label(connection: Connection) -> int:
+    return connection.scalar(select(func.max(labels.c.id))) or 0
+
+
+def pending(connection: Connection, release_ids: Collection[int]) -> list[Example]:
+    """Crops that none of these releases took, and those of batches labelled further since."""
+    taken = exists().where(
+        release_crops.c.crop_id == crops.c.id, release_crops.c.release_id.in_(release_ids)
+    )
+    known = (
+        select(release_batches.c.batch_id, func.max(release_batches.c.labels_through).label("id"))
+        .where(release_batches.c.release_id.in_(release_ids))
+        .group_by(release_batches.c.batch_id)
+        .subquery()
+    )
+    relabelled = (
+        select(crops.c.batch_id)
+        .join_from(labels, crops, crops.c.id == labels.c.crop_id)
+        .join(known, known.c.batch_id == crops.c.batch_id)
+        .where(labels.c.id > known.c.id)
+        .correlate(None)
+    )
+    query = _EXAMPLES.where(~taken | crops.c.batch_id.in_(relabelled))
+    return [Example(*row) for row in connection.execute(query)]
+
+
+def labelled(connection: Connection) -> list[Example]:
+    """Every crop with a standing identity, in the batches that may train."""
+    query = _EXAMPLES.where(identities.c.id.is_not(None))
+    return [Example(*row) for row in connection.execute(query)]

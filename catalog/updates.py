@@ -1,0 +1,90 @@
+"""Runs of the update job. Being the one in state `running` is the lease."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from sqlalchemy import Connection, insert, select, update
+
+from spred_reid.catalog.errors import ConflictError, NotFoundError
+from spred_reid.catalog.tables import now, updates
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Outcome = Literal["promoted", "rejected", "unproven", "skipped"]
+LEASE = timedelta(seconds=60)
+"""An update that has shown no sign of life for this long is taken for dead."""
+
+_ACTIVE = updates.c.state.in_(["queued", "running"])
+
+
+@dataclass(frozen=True)
+class Update:
+    id: int
+    state: State
+    options: dict[str, Any]
+    created_at: datetime
+    scheduled_for: datetime | None
+    heartbeat_at: datetime
+    finished_at: datetime | None
+    progress: float
+    task: str | None
+    log: str
+    outcome: Outcome | None
+    release_id: int | None
+    reason: str | None
+
+    @property
+    def abandoned(self) -> bool:
+        return self.state in {"queued", "running"} and self.heartbeat_at < now() - LEASE
+
+
+_UPDATES = select(*(updates.c[field.name] for field in fields(Update)))
+
+
+def latest(connection: Connection, **values: object) -> Update | None:
+    query = _UPDATES.filter_by(**values).order_by(updates.c.id.desc()).limit(1)
+    row = connection.execute(query).first()
+    return Update(*row) if row else None
+
+
+def get(connection: Connection, update_id: int) -> Update:
+    if found := latest(connection, id=update_id):
+        return found
+    raise NotFoundError(f"There is no update {update_id}. GET /status shows the last one.")
+
+
+def expire(connection: Connection) -> None:
+    """Fail the updates whose process has died."""
+    reason = "Its process stopped without finishing. The live release is as it was; run it again."
+    query = update(updates).where(_ACTIVE, updates.c.heartbeat_at < now() - LEASE)
+    connection.execute(query.values(state="failed", reason=reason, finished_at=now(), task=None))
+
+
+def enqueue(connection: Connection, options: dict[str, Any], scheduled_for: datetime | None) -> int:
+    """Queue an update. Only one may wait, and only one is made for a scheduled time."""
+    expire(connection)
+    if scheduled_for and (twin := latest(connection, scheduled_for=scheduled_for)):
+        raise ConflictError(f"Update {twin.id} was already started for {scheduled_for}.")
+    if waiting := latest(connection, state="queued"):
+        raise ConflictError(f"Update {waiting.id} is already waiting to run. Let it start first.")
+    query = insert(updates).values(
+        state="queued", options=options, scheduled_for=scheduled_for, heartbeat_at=now()
+    )
+    return int(connection.execute(query.returning(updates.c.id)).scalar_one())
+
+
+def try_start(connection: Connection, update_id: int) -> bool:
+    """Take the lease, unless another update holds it."""
+    expire(connection)
+    if latest(connection, state="running"):
+        return False
+    touch(connection, update_id, state="running")
+    return True
+
+
+def touch(connection: Connection, update_id: int, *, note: str = "", **values: object) -> None:
+    """Renew the lease and record values. It fences: for an expired update it raises."""
+    query = update(updates).where(updates.c.id == update_id, _ACTIVE)
+    query = query.values(heartbeat_at=now(), log=updates.c.log + note, **values)
+    if not connection.execute(query).rowcount:
+        raise ConflictError(f"Update {update_id} was silent too long and has lapsed. Run it again.")

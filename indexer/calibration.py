@@ -1,0 +1,86 @@
+"""How high a stranger can score, and so where "no match" begins.
+
+A 1% false-match rate over 15,000 crops concerns one pair in 1.5 million, far beyond the pairs
+that a few held-out people make. So the top of the strangers' scores is fitted by a straight line
+against normal quantiles, on Fisher's z scale where cosines are unbounded, and that line is
+extended.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from spred_reid.indexer.arrays import Floats
+from spred_reid.indexer.metrics import Sightings
+
+MIN_PEOPLE = 15
+_TAIL = np.geomspace(0.1, 0.002, 12)  # the shares of pairs that lie above each fitted point
+_RESAMPLES = 200
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A score, and the 90% interval of the false-match rate per query that it really gives."""
+
+    score: float
+    rate_interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The tail of strangers' scores as (intercept, slope): the fit, then its resamples."""
+
+    people: int
+    lines: Sequence[Sequence[float]]
+
+    def score(self, false_match_rate: float, searched: int) -> float:
+        """The score that the best of `searched` strangers reaches in that share of queries."""
+        per_pair = -np.expm1(np.log1p(-false_match_rate) / max(searched, 1))
+        intercept, slope = self.lines[0]
+        return float(np.tanh(intercept - slope * _NORMAL.inv_cdf(per_pair)))
+
+    def threshold(self, false_match_rate: float, searched: int) -> Threshold:
+        score = self.score(false_match_rate, searched)
+        intercepts, slopes = self._resampled.T
+        per_pair = np.array([_NORMAL.cdf(z) for z in (intercepts - _fisher(score)) / slopes])
+        lower, upper = np.quantile(1 - (1 - per_pair) ** max(searched, 1), [0.05, 0.95])
+        return Threshold(score, (float(lower), float(upper)))
+
+    @cached_property
+    def _resampled(self) -> Floats:
+        return np.array(self.lines[1:])
+
+
+def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
+    """Fit on pairs of different people within a site; None when the people are too few."""
+    sites = [site for site in sites if len(np.unique(site.person_ids)) > 1]
+    if sum(len(np.unique(site.person_ids)) for site in sites) < MIN_PEOPLE:
+        return None
+    scores, pairs = zip(*map(_stranger_pairs, sites), strict=True)
+    order = np.argsort(-np.concatenate(scores))
+    descending = _fisher(np.concatenate(scores)[order])
+    people, numbers = np.unique(np.concatenate(pairs)[order], return_inverse=True)
+    first, second = numbers.reshape(-1, 2).T
+    quantiles = [-_NORMAL.inv_cdf(share) for share in _TAIL]
+
+    def fit(times_drawn: Floats) -> list[float]:
+        above = np.cumsum(times_drawn[first] * times_drawn[second])
+        points = descending[np.searchsorted(above, _TAIL * above[-1])]
+        slope, intercept = np.polyfit(quantiles, points, 1)
+        return [float(intercept), max(float(slope), 1e-6)]
+
+    draws = np.random.default_rng(0).dirichlet(np.ones(len(people)), _RESAMPLES)
+    return Calibration(len(people), [fit(draw) for draw in [np.ones(len(people)), *draws]])
+
+
+def _stranger_pairs(site: Sightings) -> tuple[Floats, Floats]:
+    rows = np.argwhere(site.person_ids[:, None] < site.person_ids[None, :])
+    return (site.vectors @ site.vectors.T)[rows[:, 0], rows[:, 1]], site.person_ids[rows]
+
+
+def _fisher(cosine: Floats | float) -> Floats:
+    return np.arctanh(np.clip(cosine, -0.999999, 0.999999), dtype=np.float64)

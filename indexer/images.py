@@ -1,0 +1,65 @@
+"""The one decoder: uploads, queries, training and the gates all see the same pixels."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from spred_reid.indexer.arrays import Pixels
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF")
+MAX_BYTES = 32 * 2**20
+MAX_PIXELS = 50_000_000
+_BACKGROUND = (128, 128, 128, 255)
+_TOO_MANY_PIXELS = f"it has over {MAX_PIXELS:,} pixels; crop the person out of it"
+
+
+class BadImageError(ValueError):
+    """The bytes are not a whole image within the limits. The message gives cause and remedy."""
+
+
+def decode(data: bytes) -> Image.Image:
+    """Decode every pixel, upright, as 8-bit RGB."""
+    image = _open(data)
+    try:
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_rgb(image)
+    except Exception as error:  # Pillow's decoders raise many unrelated types on damaged input.
+        raise BadImageError(f"it is damaged or cut short ({error}); send it again") from error
+
+
+def media_type(data: bytes) -> str:
+    """The media type of an image, judged by its content."""
+    return Image.MIME[str(_open(data).format)]
+
+
+def resize(image: Image.Image, size: tuple[int, int]) -> Pixels:
+    """Stretch a decoded image to a model's (height, width)."""
+    height, width = size
+    return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def _open(data: bytes) -> Image.Image:
+    if len(data) > MAX_BYTES:
+        raise BadImageError(f"it is over {MAX_BYTES // 2**20} MiB; crop the person out of it")
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError as error:
+        raise BadImageError(f"it is not an image; send one of {', '.join(FORMATS)}") from error
+    except Image.DecompressionBombError as error:
+        raise BadImageError(_TOO_MANY_PIXELS) from error
+    except Exception as error:
+        raise BadImageError(f"its header is damaged ({error}); send it again") from error
+    if image.width * image.height > MAX_PIXELS:
+        raise BadImageError(_TOO_MANY_PIXELS)
+    return image
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        background = Image.new("RGBA", image.size, _BACKGROUND)
+        image = Image.alpha_composite(background, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,63 @@
+"""Re-identification accuracy under the cross-camera rule, and its uncertainty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spred_reid.indexer.arrays import Floats, Ids, Mask, Vectors
+
+_QUERIES_AT_ONCE = 256
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """N crops of known people: (N, D) vectors, and who and which camera each shows."""
+
+    vectors: Vectors
+    person_ids: Ids
+    camera_ids: Ids
+
+    def __getitem__(self, rows: Mask) -> "Sightings":
+        return Sightings(self.vectors[rows], self.person_ids[rows], self.camera_ids[rows])
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Results in percent for each query that had a true match; the others are left out."""
+
+    person_ids: Ids
+    average_precision: Floats
+    rank1: Floats
+
+    def by_person(self) -> Floats:
+        """Each person's mean average precision, in order of person id."""
+        _, person = np.unique(self.person_ids, return_inverse=True)
+        return np.bincount(person, self.average_precision) / np.bincount(person)
+
+
+def score(queries: Sightings, gallery: Sightings) -> Scores:
+    """Rank the gallery for each query, ignoring crops of its person from its own camera."""
+    scored, precisions, firsts = [], [], []
+    for start in range(0, len(queries.vectors), _QUERIES_AT_ONCE):
+        block = queries.vectors[start : start + _QUERIES_AT_ONCE] @ gallery.vectors.T
+        for row, similarity in enumerate(np.nan_to_num(block, nan=-1), start):
+            same_person = gallery.person_ids == queries.person_ids[row]
+            matches = similarity[same_person & (gallery.camera_ids != queries.camera_ids[row])]
+            if not len(matches):
+                continue
+            # A tie goes to the stranger, so that a collapsed model scores as badly as it is.
+            strangers = np.sort(-similarity[~same_person])
+            found = np.arange(1, len(matches) + 1)
+            ranks = found + np.searchsorted(strangers, np.sort(-matches), side="right")
+            scored.append(row)
+            precisions.append(np.mean(found / ranks))
+            firsts.append(ranks[0] == 1)
+    return Scores(queries.person_ids[scored], 100 * np.array(precisions), 100.0 * np.array(firsts))
+
+
+def bounds(values: Floats, confidence: float) -> tuple[float, float]:
+    """One-sided lower and upper bounds on the mean of per-person values, by bootstrap."""
+    resampled = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
+    lower, upper = np.quantile(resampled, [1 - confidence, confidence])
+    return float(lower), float(upper)

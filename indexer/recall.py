@@ -1,0 +1,28 @@
+"""Check an index against brute force over the vectors that it should hold."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from spred_reid.indexer.arrays import Vectors
+from spred_reid.indexer.exact import ExactIndex
+
+_PROBES = 50
+
+
+def recall_at_10(index: ExactIndex, blocks: Iterator[Vectors]) -> float | None:
+    """The share of the true ten nearest that is found, probing with some of the vectors."""
+    first = next(blocks, None)
+    if first is None:
+        return None
+    probes = np.random.default_rng(0).permutation(first)[:_PROBES]
+    best = np.empty((len(probes), 0), np.float32)
+    for block in chain([first], blocks):
+        best = np.sort(np.hstack([best, probes @ block.T]))[:, -10:]
+    # By score, not by id, so that a tie between identical crops is not a miss.
+    found = [
+        np.sum(index.search(probe, len(scores)).scores >= scores[0] - 1e-5)
+        for probe, scores in zip(probes, best, strict=True)
+    ]
+    return float(np.sum(found) / best.size)

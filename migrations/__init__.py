@@ -1,0 +1,1 @@
+"""Every change to the catalogue's schema, for Alembic."""

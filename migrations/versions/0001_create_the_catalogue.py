@@ -1,0 +1,263 @@
+"""Create the catalogue."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "api_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
+        sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
+        sa.UniqueConstraint("name", name="uq_api_keys_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sites",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_sites"),
+        sa.UniqueConstraint("name", name="uq_sites_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "tombstones",
+        sa.Column("crop_id", ID, autoincrement=False, nullable=False),
+        sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("blob", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("crop_id", name="pk_tombstones"),
+    )
+    op.create_index("ix_tombstones_blob", "tombstones", ["blob"])
+    op.create_index("ix_tombstones_change", "tombstones", ["change"])
+    op.create_table(
+        "updates",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("scheduled_for", sa.DateTime(), nullable=True),
+        sa.Column("heartbeat_at", sa.DateTime(), nullable=False),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.Column("progress", sa.Float(), nullable=False),
+        sa.Column("task", sa.Text(), nullable=True),
+        sa.Column("log", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("release_id", ID, nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_updates"),
+        sa.UniqueConstraint("scheduled_for", name="uq_updates_scheduled_for"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_updates_state", "updates", ["state"])
+    op.create_table(
+        "batches",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("site_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("use", sa.Text(), nullable=False),
+        sa.Column("set_aside", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["site_id"], ["sites.id"], name="fk_batches_site_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_batches"),
+        sa.UniqueConstraint("name", name="uq_batches_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "cameras",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("site_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["site_id"], ["sites.id"], name="fk_cameras_site_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_cameras"),
+        sa.UniqueConstraint("site_id", "name", name="uq_cameras_site_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "identities",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("site_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["site_id"], ["sites.id"], name="fk_identities_site_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_identities"),
+        sa.UniqueConstraint("site_id", "name", name="uq_identities_site_id_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "releases",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("parent_id", ID, nullable=True),
+        sa.Column("update_id", ID, nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("backbone", sa.Text(), nullable=False),
+        sa.Column("precision", sa.Text(), nullable=False),
+        sa.Column("old_share", sa.Float(), nullable=False),
+        sa.Column("inputs_digest", sa.Text(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("gates", sa.JSON(), nullable=False),
+        sa.Column("site_scores", sa.JSON(), nullable=False),
+        sa.Column("calibration", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("embedded_through", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["parent_id"], ["releases.id"], name="fk_releases_parent_id"),
+        sa.ForeignKeyConstraint(["update_id"], ["updates.id"], name="fk_releases_update_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_releases"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "head",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("release_id", ID, nullable=True),
+        sa.ForeignKeyConstraint(["release_id"], ["releases.id"], name="fk_head_release_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_head"),
+    )
+    op.create_table(
+        "release_batches",
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("batch_id", ID, nullable=False),
+        sa.Column("labels_through", ID, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name="fk_release_batches_batch_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["release_id"],
+            ["releases.id"],
+            name="fk_release_batches_release_id",
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("release_id", "batch_id", name="pk_release_batches"),
+    )
+    op.create_table(
+        "tracks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("batch_id", ID, nullable=False),
+        sa.Column("camera_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name="fk_tracks_batch_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["camera_id"], ["cameras.id"], name="fk_tracks_camera_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_tracks"),
+        sa.UniqueConstraint(
+            "batch_id", "camera_id", "name", name="uq_tracks_batch_id_camera_id_name"
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "crops",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("batch_id", ID, nullable=False),
+        sa.Column("camera_id", ID, nullable=False),
+        sa.Column("track_id", ID, nullable=True),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("captured_at", sa.DateTime(), nullable=True),
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name="fk_crops_batch_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["camera_id"], ["cameras.id"], name="fk_crops_camera_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["track_id"], ["tracks.id"], name="fk_crops_track_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_crops"),
+        sa.UniqueConstraint("fingerprint", name="uq_crops_fingerprint"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_crops_batch_id", "crops", ["batch_id"])
+    op.create_index("ix_crops_digest", "crops", ["digest"])
+    op.create_index("ix_crops_track_id", "crops", ["track_id"])
+    op.create_table(
+        "embeddings",
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("crop_id", ID, nullable=False),
+        sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_embeddings_crop_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["release_id"], ["releases.id"], name="fk_embeddings_release_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("release_id", "crop_id", name="pk_embeddings"),
+    )
+    op.create_index("ix_embeddings_crop_id", "embeddings", ["crop_id"])
+    op.create_index("ix_embeddings_release_id_change", "embeddings", ["release_id", "change"])
+    op.create_table(
+        "filenames",
+        sa.Column("crop_id", ID, nullable=False),
+        sa.Column("batch_id", ID, nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("base", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name="fk_filenames_batch_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_filenames_crop_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("crop_id", "batch_id", "file", name="pk_filenames"),
+    )
+    op.create_index("ix_filenames_base", "filenames", ["base"])
+    op.create_table(
+        "labels",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("crop_id", ID, nullable=False),
+        sa.Column("track_id", ID, nullable=True),
+        sa.Column("identity_id", ID, nullable=True),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_labels_crop_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["identity_id"], ["identities.id"], name="fk_labels_identity_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["track_id"], ["tracks.id"], name="fk_labels_track_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_labels"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_labels_crop_id", "labels", ["crop_id"])
+    op.create_index("ix_labels_identity_id", "labels", ["identity_id"])
+    op.create_index("ix_labels_track_id", "labels", ["track_id"])
+    op.create_table(
+        "release_crops",
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("crop_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_release_crops_crop_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["release_id"], ["releases.id"], name="fk_release_crops_release_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("release_id", "crop_id", name="pk_release_crops"),
+    )
+    op.create_index("ix_release_crops_crop_id", "release_crops", ["crop_id"])
+    op.execute("INSERT INTO head (id, change) VALUES (1, 0)")

@@ -1,0 +1,45 @@
+"""A release's files, stored with checksums and checked whenever they are loaded."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from spred_reid.catalog.errors import ReidError
+from spred_reid.catalog.releases import Release
+from spred_reid.indexer.embedder import Embedder, NoCudaError
+from spred_reid.service.installation import Installation
+
+Artifact = Literal["graph", "checkpoint", "anchors"]
+
+
+def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:
+    """Store files, and return the record of them that a release keeps."""
+    record = {}
+    for name, path in paths.items():
+        data = path.read_bytes()
+        blob = installation.blobs.add("releases", data)
+        record[str(name)] = {"blob": blob, "sha256": hashlib.sha256(data).hexdigest()}
+    return record
+
+
+def load(installation: Installation, release: Release, name: Artifact) -> bytes:
+    record = release.files[name]
+    try:
+        data = installation.blobs.get(record["blob"])
+    except FileNotFoundError:
+        data = b""
+    if hashlib.sha256(data).hexdigest() != record["sha256"]:
+        raise ReidError(
+            f"The {name} of release {release.id} is missing or damaged. "
+            f"Put blobs/{record['blob']} back, or make another release live."
+        )
+    return data
+
+
+def embedder(installation: Installation, source: Release | bytes, *, bulk: bool) -> Embedder:
+    """Load a release's graph, or a graph that is not yet a release."""
+    graph = load(installation, source, "graph") if isinstance(source, Release) else source
+    try:
+        return Embedder(graph, device=installation.settings.device, bulk=bulk)
+    except NoCudaError as error:
+        raise ReidError(str(error)) from error

@@ -1,0 +1,88 @@
+"""Look at crops and batches, delete a crop, and keep a batch out of training."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from spred_reid.catalog import batches, crops
+from spred_reid.catalog.batches import Use
+from spred_reid.catalog.crops import Crop
+from spred_reid.catalog.errors import ReidError
+from spred_reid.service.installation import Installation
+
+
+class CropPage(BaseModel):
+    crops: list[Crop]
+    next: int | None
+    """Pass this as `after` for the next page; null on the last."""
+
+
+class BatchSummary(BaseModel):
+    id: int
+    name: str
+    site: str
+    use: Use
+    set_aside: bool
+    crops: int
+
+
+def list_crops(
+    installation: Installation, *, batch: str | None, after: int, limit: int
+) -> CropPage:
+    with installation.database.read() as connection:
+        batch_id = batches.get(connection, batch).id if batch else None
+        found = crops.page(connection, batch_id=batch_id, after=after, limit=limit + 1)
+    return CropPage(crops=found[:limit], next=found[limit - 1].crop_id if found[limit:] else None)
+
+
+def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
+    """The bytes as uploaded, of those crops that have not been deleted."""
+    with installation.database.read() as connection:
+        found = {}
+        for crop_id, key in crops.blob_keys(connection, crop_ids).items():
+            try:
+                found[crop_id] = installation.blobs.get(key)
+            except FileNotFoundError as error:
+                if crops.blob_keys(connection, [crop_id]):
+                    raise ReidError(
+                        f"The image of crop {crop_id} has gone from the store. "
+                        f"Put blobs/{key} back, or DELETE /crops/{crop_id}."
+                    ) from error
+    return found
+
+
+def crop_image(installation: Installation, crop_id: int) -> bytes:
+    if data := crop_images(installation, [crop_id]).get(crop_id):
+        return data
+    raise crops.not_found(crop_id)
+
+
+def delete_crop(installation: Installation, crop_id: int) -> None:
+    """Delete a crop with its image, labels and vectors. No later query returns it."""
+    with installation.database.write() as connection:
+        crops.remove(connection, crop_id)
+    sweep_images(installation)
+
+
+def sweep_images(installation: Installation) -> None:
+    """Delete the images of deleted crops, including any that a crash left behind."""
+    with installation.database.read() as connection:
+        doomed = crops.doomed_blobs(connection)
+    for key in doomed:
+        installation.blobs.delete(key)
+        with installation.database.write() as connection:
+            crops.forget_blob(connection, key)
+
+
+def list_batches(
+    installation: Installation, *, after: int = 0, limit: int | None = None
+) -> list[BatchSummary]:
+    with installation.database.read() as connection:
+        found = batches.page(connection, after=after, limit=limit)
+    return [BatchSummary(**vars(batch), crops=size) for batch, size in found]
+
+
+def set_batch_aside(installation: Installation, name: str, *, aside: bool) -> None:
+    """A batch that is set aside stays searchable, but neither trains nor gates."""
+    with installation.database.write() as connection:
+        batches.set_aside(connection, [batches.get(connection, name).id], aside=aside)

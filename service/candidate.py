@@ -1,0 +1,159 @@
+"""Make a candidate release from an update's inputs, and judge it against the live one."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from spred_reid.catalog import releases
+from spred_reid.catalog.releases import Release
+from spred_reid.indexer import images
+from spred_reid.indexer.arrays import Vectors
+from spred_reid.indexer.embedder import Embedder
+from spred_reid.indexer.metrics import bounds
+from spred_reid.indexer.quantise import quantise
+from spred_reid.service import artifacts, gates, training
+from spred_reid.service.embedding import embed_crops
+from spred_reid.service.gates import Gate
+from spred_reid.service.holdout import SiteScores
+from spred_reid.service.inputs import Inputs, uses_gpu
+from spred_reid.service.installation import Installation
+from spred_reid.service.lease import Lease
+from spred_reid.service.progress import Meter
+from spred_reid.trainer.job import Workspace
+
+_LATENCY_CROPS = 40
+
+
+class Candidate:
+    def __init__(
+        self, installation: Installation, inputs: Inputs, lease: Lease, workspace: Workspace
+    ) -> None:
+        self._installation, self._inputs, self._lease = installation, inputs, lease
+        self._settings, self._workspace = inputs.settings, workspace
+        self._job = training.prepare(installation, inputs, workspace)
+        self._rival = inputs.live and artifacts.embedder(installation, inputs.live, bulk=True)
+
+    def build(self) -> Release:
+        """Learn, fuse, export and judge, and register the result whatever the verdict."""
+        lease, workspace, inputs = self._lease, self._workspace, self._inputs
+        training.run_stage("learn", workspace, report=lease.until(0.75), note=lease.note)
+        rival_vectors = self._embed_probes(self._rival, "the live release") if self._rival else None
+        old_share = 0.0
+        if inputs.teacher:
+            old_share = self._choose_old_share(rival_vectors or {})
+            lease.note(f"Fusion keeps {old_share:.0%} of release {inputs.teacher.id}'s weights.")
+        training.run_stage(
+            "export", workspace, str(old_share), report=lease.until(0.8), note=lease.note
+        )
+
+        precision, graph, embedder, parity = self._choose_graph()
+        vectors = self._embed_probes(embedder, "the candidate")
+        probes = inputs.probes.among(vectors)
+        scores = probes.score(vectors)
+        rival = None if rival_vectors is None else probes.score(rival_vectors)
+        report = [
+            parity,
+            gates.improves(scores, rival, inputs.sites, probes, self._settings),
+            self._remembers(scores, rival),
+            self._latency(embedder, precision),
+            Gate(name="index", passed=None, detail="Not measured until it is about to go live."),
+        ]
+        calibration = probes.calibrate(vectors) if parity.passed else None
+        files = artifacts.store(
+            self._installation,
+            {"graph": graph, "checkpoint": workspace.checkpoint, "anchors": workspace.anchors},
+        )
+        with self._installation.database.write() as connection:
+            lease.confirm(connection)
+            return releases.add(
+                connection,
+                inputs.pending_ids,
+                inputs.labels_through,
+                parent_id=inputs.live and inputs.live.id,
+                update_id=lease.update_id,
+                verdict=gates.verdict(report, first=inputs.live is None),
+                backbone=self._settings.backbone,
+                precision=precision,
+                old_share=old_share,
+                inputs_digest=inputs.digest,
+                files=files,
+                gates=[gate.model_dump() for gate in report],
+                site_scores={
+                    site: float(people.mean())
+                    for site, people in scores.items()
+                    if len(people) >= self._settings.gate_min_people
+                },
+                calibration=calibration and asdict(calibration),
+            )
+
+    def _embed_probes(self, embedder: Embedder, whose: str) -> dict[int, Vectors]:
+        crop_ids = self._inputs.probes.crop_ids
+        meter = Meter(self._lease.until(0), f"Testing {whose}", len(crop_ids))
+        vectors = {}
+        for crop_id, vector in embed_crops(self._installation, embedder, crop_ids):
+            vectors[crop_id] = vector
+            meter.advance(1)
+        return vectors
+
+    def _choose_old_share(self, rival_vectors: Mapping[int, Vectors]) -> float:
+        """The best mean over sites among the shares that remember.
+
+        A few dozen people cannot tell close shares apart, so the usual one yields only to another
+        that is better with the confidence that `improves` asks for.
+        """
+        probes = self._inputs.probes.among(rival_vectors)
+        rival = probes.score(rival_vectors)
+        if sum(map(len, rival.values())) < self._settings.gate_min_people:
+            return self._job.old_shares[0]
+        tried = {
+            share: probes.score(dict(zip(self._job.probe_ids, vectors, strict=True)))
+            for share, vectors in zip(
+                self._job.old_shares, np.load(self._workspace.probe_vectors), strict=True
+            )
+        }
+        for share, scores in tried.items():
+            means = ", ".join(f"{site} {people.mean():.1f}" for site, people in scores.items())
+            self._lease.note(f"Held-out mAP with {share:.0%} of the old weights: {means}.")
+        fit = [s for s in tried if self._remembers(tried[s], rival).passed is not False]
+        chosen, *others = fit or [max(tried)]
+        for share in others:
+            gains = [tried[share][site] - tried[chosen][site] for site in rival]
+            equally_weighted = np.concatenate([gain / len(gain) for gain in gains])
+            if bounds(equally_weighted, self._settings.gate_improves_confidence)[0] > 0:
+                chosen = share
+        return chosen
+
+    def _choose_graph(self) -> tuple[str, Path, Embedder, Gate]:
+        """The fastest precision that agrees with torch, or else float32."""
+        graphs = {"float32": self._workspace.graph}
+        if not uses_gpu(self._settings):
+            graphs = {"int8": self._workspace.folder / "int8.onnx"} | graphs
+            quantise(graphs["float32"], graphs["int8"])
+        reference = np.load(self._workspace.parity_vectors)
+        for precision, graph in graphs.items():
+            embedder = artifacts.embedder(self._installation, graph.read_bytes(), bulk=True)
+            served = embedder.embed_files(self._parity_files())
+            parity = gates.parity(served, reference, precision, self._settings)
+            if parity.passed:
+                break
+            self._lease.note(f"{precision} fails parity. {parity.detail}")
+        return precision, graph, embedder, parity
+
+    def _remembers(self, scores: SiteScores, rival: SiteScores | None) -> Gate:
+        inputs = self._inputs
+        return gates.remembers(scores, rival, inputs.sites, inputs.best_scores, self._settings)
+
+    def _latency(self, embedder: Embedder, precision: str) -> Gate:
+        teacher = self._inputs.teacher
+        if self._rival is None:
+            return Gate(name="latency", passed=None, detail=gates.NO_RIVAL)
+        if teacher is None or teacher.precision != precision:
+            detail = "Not measured: the live release has another backbone or precision."
+            return Gate(name="latency", passed=None, detail=detail)
+        pictures = [images.decode(data) for data in self._parity_files()[:_LATENCY_CROPS]]
+        return gates.latency(embedder, self._rival, pictures, self._settings)
+
+    def _parity_files(self) -> list[bytes]:
+        return [self._workspace.image(crop_id).read_bytes() for crop_id in self._job.parity_ids]

@@ -1,0 +1,106 @@
+"""Score a release on a test set, storing nothing."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from spred_reid.catalog import embeddings, releases, sources
+from spred_reid.catalog.database import chunks
+from spred_reid.catalog.errors import InvalidInputError, NoReleaseError
+from spred_reid.catalog.releases import Release
+from spred_reid.catalog.sources import Entry
+from spred_reid.indexer import metrics
+from spred_reid.indexer.arrays import Vectors
+from spred_reid.service import artifacts
+from spred_reid.service.ingest import read_image
+from spred_reid.service.installation import Installation
+from spred_reid.service.progress import Meter, Report, quiet
+
+
+class Evaluation(BaseModel):
+    release: int
+    mean_average_precision: float = Field(serialization_alias="mAP")
+    rank1: float
+    queries: int
+    skipped: int
+    """Queries whose person is not in the gallery under another camera."""
+
+
+def evaluate(
+    installation: Installation,
+    query_manifest: Path,
+    gallery_manifest: Path,
+    *,
+    release_id: int | None = None,
+    report: Report = quiet,
+) -> Evaluation:
+    """mAP and Rank-1 in percent, through the graph that is served."""
+    queries, gallery = (
+        sources.from_manifest(path, ["camera", "identity"])
+        for path in (query_manifest, gallery_manifest)
+    )
+    entries = queries + gallery
+    for entry in entries:
+        entry.read(1)  # a missing file or a bad row should not wait for minutes of embedding
+    _check_scorable(queries, gallery)
+    with installation.database.read() as connection:
+        release = (
+            releases.live(connection)
+            if release_id is None
+            else releases.get(connection, release_id)
+        )
+    if release is None:
+        raise NoReleaseError
+
+    sightings = metrics.Sightings(
+        _vectors(installation, release, entries, report),
+        np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
+        np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
+    )
+    asks = np.arange(len(entries)) < len(queries)
+    scores = metrics.score(sightings[asks], sightings[~asks])
+    return Evaluation(
+        release=release.id,
+        mean_average_precision=round(scores.average_precision.mean(), 2),
+        rank1=round(scores.rank1.mean(), 2),
+        queries=len(scores.rank1),
+        skipped=len(queries) - len(scores.rank1),
+    )
+
+
+def _check_scorable(queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
+    seen_by: dict[str | None, set[str | None]] = {}
+    for entry in gallery:
+        seen_by.setdefault(entry.identity, set()).add(entry.camera)
+    if not any(query.identity in seen_by for query in queries):
+        raise InvalidInputError(
+            f"None of the {len(queries)} queries has its identity in the gallery, so there is "
+            "nothing to score. Check that both files spell identities alike."
+        )
+    if not any(seen_by.get(query.identity, set()) - {query.camera} for query in queries):
+        raise InvalidInputError(
+            "Every true match is from its query's own camera, and the cross-camera rule removes "
+            "those. Add crops of the same people from a second camera."
+        )
+
+
+def _vectors(
+    installation: Installation, release: Release, entries: Sequence[Entry], report: Report
+) -> Vectors:
+    """Embed the files. One that is also in the live gallery has its vector there already."""
+    embedder = artifacts.embedder(installation, release, bulk=True)
+    meter = Meter(report, "Embedding", len(entries))
+    vectors = []
+    for chunk in chunks(entries, 128):
+        files = [read_image(entry) for entry in chunk]
+        digests = [hashlib.sha256(data).digest() for data in files]
+        with installation.database.read() as connection:
+            known = embeddings.by_digest(connection, release.id, digests)
+        new = {key: data for key, data in zip(digests, files, strict=True) if key not in known}
+        known.update(zip(new, embedder.embed_files(new.values()), strict=True))
+        vectors += [known[digest] for digest in digests]
+        meter.advance(len(chunk))
+    return np.array(vectors)

@@ -1,0 +1,105 @@
+"""A process's view of the live release: model, index and threshold, swapped as one."""
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from spred_reid.catalog import crops, embeddings, releases
+from spred_reid.catalog.errors import NoReleaseError
+from spred_reid.indexer.calibration import Calibration
+from spred_reid.indexer.exact import ExactIndex
+from spred_reid.service import artifacts
+from spred_reid.service.installation import Installation
+
+_PATIENCE = 2.0  # seconds for which queries wait for a new release before the old one answers
+_RETRY = 10.0  # seconds before a release that would not load is tried again
+
+
+class Gallery:
+    """One release, loaded. Its index follows the catalogue's changes."""
+
+    def __init__(self, installation: Installation, release_id: int) -> None:
+        self._database = installation.database
+        with self._database.read() as connection:
+            self.release = releases.get(connection, release_id)
+        self.embedder = artifacts.embedder(installation, self.release, bulk=False)
+        self.index = ExactIndex(self.embedder.dimensions)
+        self.calibration: Calibration | None = None
+        self._change = 0
+        self._following = threading.Lock()
+        self.follow(self._database.head().change)
+
+    def follow(self, change: int) -> None:
+        """Apply every change up to that one."""
+        if change <= self._change:
+            return
+        with self._following, self._database.read() as connection:
+            if change <= self._change:
+                return
+            # Read in full first: a failure half-way must not leave vectors to be added twice.
+            span = (self._change, change)
+            added = list(embeddings.added_between(connection, self.release.id, *span))
+            removed = crops.removed_between(connection, *span) if self._change else []
+            fitted = releases.get(connection, self.release.id).calibration
+            while added:
+                self.index.add(*added.pop(0))
+            if removed:
+                self.index.remove(removed)
+            self.calibration = Calibration(**fitted) if fitted else None
+            self._change = change
+
+
+@dataclass(frozen=True)
+class _Load:
+    release_id: int
+    started: float
+    gallery: Future[Gallery]
+
+
+class LiveGallery:
+    """Hands out the live release's gallery. A request takes it once, so none mixes releases."""
+
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+        self._serving: Gallery | None = None
+        self._load: _Load | None = None
+        self._lock = threading.Lock()
+        self._loader = ThreadPoolExecutor(1, thread_name_prefix="release-loader")
+
+    def current(self) -> Gallery:
+        """Up to date with all that was committed before the call.
+
+        While a new release is slow to load, or cannot be loaded, the old one goes on answering.
+        """
+        change, release_id = self.installation.database.head()
+        if release_id is None:
+            raise NoReleaseError
+        gallery = self._serving
+        if gallery is None or gallery.release.id != release_id:
+            gallery = self._swap(release_id)
+        gallery.follow(change)
+        return gallery
+
+    @property
+    def load_failure(self) -> BaseException | None:
+        """Why the latest release to be loaded would not load."""
+        load = self._load
+        return load.gallery.exception() if load and load.gallery.done() else None
+
+    def _swap(self, release_id: int) -> Gallery:
+        with self._lock:
+            load = self._load
+            if (
+                load is None
+                or load.release_id != release_id
+                or (self.load_failure and time.monotonic() > load.started + _RETRY)
+            ):
+                future = self._loader.submit(Gallery, self.installation, release_id)
+                load = self._load = _Load(release_id, time.monotonic(), future)
+        if old := self._serving:
+            wait([load.gallery], timeout=max(0, load.started + _PATIENCE - time.monotonic()))
+            if not load.gallery.done() or load.gallery.exception():
+                return old
+        self._serving = load.gallery.result()
+        return self._serving

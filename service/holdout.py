@@ -1,0 +1,104 @@
+"""The people who are never trained on, and how a model scores on them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Self, TypeVar
+
+import numpy as np
+
+from spred_reid.catalog.training import Example
+from spred_reid.indexer import calibration, metrics
+from spred_reid.indexer.arrays import Floats, Vectors
+
+SHARE = 0.15
+"""Not a setting: lowering it would train on people whom the gates have judged by."""
+_CROPS_PER_PERSON = 6
+_HELD_OUT_PER_SITE = 1200
+_STRANGERS_PER_SITE = 400
+
+K = TypeVar("K", bound=Hashable)
+SiteScores = dict[str, Floats]
+"""For each site with a scorable person, each such person's mAP, in an order fixed by the probes."""
+
+
+def is_held_out(example: Example) -> bool:
+    """Decided by site and name alone, so a person stays held out for good."""
+    return example.identity is not None and _draw(example.site, example.identity) < SHARE
+
+
+def grouped(examples: Iterable[Example], key: Callable[[Example], K]) -> dict[K, list[Example]]:
+    groups = defaultdict(list)
+    for example in examples:
+        groups[key(example)].append(example)
+    return groups
+
+
+@dataclass(frozen=True)
+class Probes:
+    """The crops by which models are compared.
+
+    Each held-out crop queries the others of its site. A gallery so small would flatter every
+    model, so it is filled out with crops labelled as other people.
+    """
+
+    examples: list[Example]
+
+    @classmethod
+    def choose(cls, labelled: Iterable[Example]) -> Self:
+        examples = []
+        for (_, held_out), crops in grouped(labelled, lambda e: (e.site, is_held_out(e))).items():
+            people = grouped(crops, lambda example: example.identity)
+            order = sorted(people, key=lambda identity: _draw("order", identity))
+            each = _CROPS_PER_PERSON if held_out else 1
+            chosen = [crop for identity in order for crop in _varied(people[identity])[:each]]
+            examples += chosen[: _HELD_OUT_PER_SITE if held_out else _STRANGERS_PER_SITE]
+        return cls(examples)
+
+    @property
+    def crop_ids(self) -> list[int]:
+        return [example.crop_id for example in self.examples]
+
+    def held_out(self) -> Self:
+        return type(self)([example for example in self.examples if is_held_out(example)])
+
+    def among(self, crop_ids: Mapping[int, object]) -> Self:
+        return type(self)([example for example in self.examples if example.crop_id in crop_ids])
+
+    def score(self, vectors: Mapping[int, Vectors]) -> SiteScores:
+        scores = {}
+        for site, examples in grouped(self.examples, lambda example: example.site).items():
+            gallery = _sightings(examples, vectors)
+            asks = np.array([is_held_out(example) for example in examples])
+            if len((found := metrics.score(gallery[asks], gallery)).person_ids):
+                scores[site] = found.by_person()
+        return scores
+
+    def calibrate(self, vectors: Mapping[int, Vectors]) -> calibration.Calibration | None:
+        """From held-out people alone: those trained on score lower than real strangers would."""
+        sites = grouped(self.held_out().examples, lambda example: example.site)
+        return calibration.calibrate([_sightings(crops, vectors) for crops in sites.values()])
+
+
+def _sightings(examples: Sequence[Example], vectors: Mapping[int, Vectors]) -> metrics.Sightings:
+    return metrics.Sightings(
+        np.stack([vectors[example.crop_id] for example in examples]),
+        np.array([example.person_id for example in examples]),
+        np.array([example.camera_id for example in examples]),
+    )
+
+
+def _varied(examples: Sequence[Example]) -> list[Example]:
+    """One crop of each track, taking the cameras in turn."""
+    passes = grouped(examples, lambda example: example.track_id or -example.crop_id)
+    middles = (crops[len(crops) // 2] for crops in passes.values())
+    cameras = grouped(middles, lambda example: example.camera_id)
+    return [example for turn in zip_longest(*cameras.values()) for example in turn if example]
+
+
+def _draw(*words: str | None) -> float:
+    """A number in [0, 1) that looks random and never changes."""
+    digest = hashlib.sha256("\n".join(map(str, words)).encode()).digest()
+    return int.from_bytes(digest[:8]) / 2**64

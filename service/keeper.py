@@ -1,0 +1,56 @@
+"""A server's background chores: load each new release, and embed what is uploaded."""
+
+import threading
+
+import structlog
+
+from spred_reid.catalog.errors import NoReleaseError
+from spred_reid.service.browse import sweep_images
+from spred_reid.service.embedding import Backfill
+from spred_reid.service.gallery import LiveGallery
+
+_POLL = 0.2  # seconds
+_AFTER_FAILURE = 5.0
+_log = structlog.get_logger()
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class Keeper(threading.Thread):
+    def __init__(self, live: LiveGallery) -> None:
+        super().__init__(name="keeper", daemon=True)
+        self._live = live
+        self._backfill: Backfill | None = None
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        sweep_images(self._live.installation)
+        while not self._stopping.wait(_POLL):
+            try:
+                self._tend()
+            except (NoReleaseError, _StoppedError):
+                continue
+            except Exception:
+                _log.exception("keeping the gallery current failed; trying again")
+                self._stopping.wait(_AFTER_FAILURE)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join()
+
+    def _tend(self) -> None:
+        release = self._live.current().release
+        if self._backfill is None or self._backfill.release.id != release.id:
+            self._backfill = Backfill(self._live.installation, release)
+            _log.info("serving", release=release.id, precision=release.precision)
+        self._backfill.run(self._between_chunks)
+        if failure := self._live.load_failure:
+            raise failure
+
+    def _between_chunks(self, task: str, done: float, total: float) -> None:
+        if self._stopping.is_set() or (
+            self._backfill and self._live.current().release.id != self._backfill.release.id
+        ):
+            raise _StoppedError

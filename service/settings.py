@@ -1,0 +1,99 @@
+"""Settings, from SPRED_* variables or from spred.toml in the working directory."""
+
+import tomllib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+from sqlalchemy import URL
+from tzlocal import get_localzone_name
+
+from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.trainer.job import BackboneName, Effort
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each one."""
+
+    model_config = SettingsConfigDict(env_prefix="SPRED_", toml_file="spred.toml", frozen=True)
+
+    home: Path = Path("spred-data")
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    timezone: ZoneInfo = Field(default_factory=lambda: ZoneInfo(get_localzone_name() or "UTC"))
+    schedule: str = "0 2 * * *"
+    max_upload_mib: PositiveInt = 512
+    false_match_rate: Share = 0.01
+
+    backbone: BackboneName = "small"
+    effort: Effort | None = None
+    iterations: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+    min_pending_crops: int = Field(200, ge=8)
+    max_pending_crops: int | None = Field(None, ge=8)
+
+    gate_min_people: PositiveInt = 10
+    gate_parity_cosine: Share = 0.99
+    gate_collapse_cosine: Share = 0.95
+    gate_improves_confidence: Share = 0.8
+    gate_improves_margin: float = 1
+    gate_remembers_confidence: Share = 0.95
+    gate_remembers_below_live: float = 5
+    gate_remembers_below_best: float = 12
+    gate_latency_ratio: PositiveFloat = 1.5
+    gate_index_recall: Share = 0.99
+
+    @property
+    def database_url(self) -> URL:
+        return URL.create("sqlite", database=str(self.home / "catalog.db"))
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, schedule: str) -> str:
+        if schedule != "off":
+            try:
+                next(CronSim(schedule, datetime.now(UTC)))
+            except (CronSimError, StopIteration) as error:
+                raise ValueError("write a cron line such as '0 2 * * *', or 'off'") from error
+        return schedule
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except tomllib.TOMLDecodeError as error:
+            raise InvalidInputError(f"spred.toml is not valid TOML: {error}. Mend it.") from error
+        except ValidationError as error:
+            faults = (
+                f"SPRED_{fault['loc'][0]}".upper() + f": {fault['msg']}" for fault in error.errors()
+            )
+            raise InvalidInputError(
+                f"Bad setting in the environment or spred.toml. {'; '.join(faults)}."
+            ) from error

@@ -1,0 +1,71 @@
+"""The state of an installation at a glance."""
+
+from datetime import datetime
+from importlib.metadata import version
+
+from pydantic import BaseModel
+
+from spred_reid.catalog import crops, updates
+from spred_reid.catalog.errors import NoReleaseError
+from spred_reid.catalog.tables import now
+from spred_reid.service import schedule, update
+from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.inputs import uses_gpu
+from spred_reid.service.update import UpdateView
+
+
+class Serving(BaseModel):
+    """What this process really uses, read from the loaded model."""
+
+    provider: str
+    precision: str
+    index: str
+    indexed: int
+    calibrated: bool
+
+
+class Status(BaseModel):
+    version: str
+    release: int | None
+    device: str
+    serving: Serving | None
+    counts: dict[str, int]
+    last_update: UpdateView | None
+    next_update: datetime | None
+    schedule: str
+    timezone: str
+    warnings: list[str]
+
+
+def status(live: LiveGallery) -> Status:
+    installation, settings = live.installation, live.installation.settings
+    with installation.database.read() as connection:
+        counts, last = crops.counts(connection), updates.latest(connection)
+    try:
+        gallery = live.current()
+    except NoReleaseError:
+        gallery = None
+    on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
+    warnings = [str(failure)] if (failure := live.load_failure) else []
+    if settings.device == "auto" and not on_gpu:
+        warnings.append("No usable CUDA device was found, so everything runs on the CPU.")
+    return Status(
+        version=version("spred-reid"),
+        release=gallery.release.id if gallery else None,
+        device="cuda" if on_gpu else "cpu",
+        serving=Serving(
+            provider=gallery.embedder.provider,
+            precision=gallery.release.precision,
+            index="faiss exact, on the CPU",
+            indexed=len(gallery.index),
+            calibrated=gallery.calibration is not None,
+        )
+        if gallery
+        else None,
+        counts=counts,
+        last_update=update.show(installation, last.id) if last else None,
+        next_update=schedule.next_due(settings, now()),
+        schedule=settings.schedule,
+        timezone=str(settings.timezone),
+        warnings=warnings,
+    )

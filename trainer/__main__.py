@@ -1,0 +1,31 @@
+"""`learn FOLDER`, or `export FOLDER OLD_SHARE`. Standard output carries events, one to a line.
+
+Writing an event fails once the caller has gone, so the trainer never outlives it for long.
+"""
+
+import sys
+from pathlib import Path
+
+from spred_reid.trainer.job import DeclinedError, Event, TrainingError, Workspace
+from spred_reid.trainer.stages import Step
+
+
+def main(stage: str, folder: str, old_share: str = "0") -> int:
+    try:
+        step = Step(
+            Workspace(Path(folder)),
+            report=lambda task, done, total: Event("progress", task, done, total).emit(),
+            note=lambda text: Event("note", text).emit(),
+        )
+        if stage == "learn":
+            step.learn()
+        else:
+            step.export(float(old_share))
+    except (DeclinedError, TrainingError) as error:
+        Event("declined" if isinstance(error, DeclinedError) else "failed", str(error)).emit()
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
