@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from spred_reid.catalog.errors import InvalidInputError
 
 MAX_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "cp1252"]  # tried in order, unless a byte order mark names one
 _HEADER_WITHIN = 30  # rows
 _FORMULA = re.compile(r"'*[=+\-@]")
 _SYNONYMS = {
@@ -45,10 +45,8 @@ def read_sheet(
     """The rows below the header, which is the first row to name every required column."""
     if len(data) > MAX_BYTES:
         raise InvalidInputError(f"{name} is over {MAX_BYTES // 2**20} MiB. Split it.")
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise InvalidInputError(f"{name} is not a text file. Save it as CSV UTF-8.")
-    header, records = _find_header(str(text), name, required)
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+    header, records = _find_header(text, name, required)
     wanted = {*required, *optional}
     if repeated := sorted(column for column in wanted if header.count(column) > 1):
         raise InvalidInputError(f"{name} has two columns for {repeated[0]}. Remove one.")
@@ -95,7 +93,8 @@ def _find_header(
             continue  # its quotes belong to another separator
     if not found:
         raise InvalidInputError(
-            f"{name} has no header row with the columns {', '.join(required)}. Add one."
+            f"{name} has no header row with the columns {', '.join(required)}. "
+            "Add one, and save it as CSV."
         )
     return max(found, key=lambda candidate: len(candidate[0]))
 

@@ -1,6 +1,6 @@
 """Folders, manifests and uploads, each read into the same plain entries."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -67,20 +67,21 @@ def from_uploads(
     for entry in entries:
         by_base[names.base(names.spelled(entry.file))].append((names.spelled(entry.file), entry))
 
-    listed, used = [], set()
-    for row in _listed(manifest, "The manifest", required, None):
-        found = names.closest(names.spelled(row.file), by_base[names.base(names.spelled(row.file))])
-        used |= found
-        if row.read is not _NOT_UPLOADED or not found:
-            listed.append(row)
-        elif len(found) == 1:
-            listed.append(replace(row, read=found.pop().read))
-        else:
-            listed.append(
-                replace(row, read=_refuse("Several uploads have this name. Rename them."))
-            )
+    rows = _listed(manifest, "The manifest", required, None)
+    files = {row.file: names.spelled(row.file) for row in rows}
+    found = {file: names.closest(file, by_base[names.base(file)]) for file in files.values()}
+    claims = Counter(upload for uploads in found.values() for upload in uploads)
+
+    def with_upload(row: Entry) -> Entry:
+        matches = found[files[row.file]]
+        if row.read is not _NOT_UPLOADED or not matches:
+            return row
+        if sum(claims[upload] for upload in matches) > 1:
+            return replace(row, read=_refuse("The name is ambiguous. Upload it with its folders."))
+        return replace(row, read=next(iter(matches)).read)
+
     unlisted = _refuse("The manifest has no row for it. Add one.")
-    return listed + [replace(entry, read=unlisted) for entry in entries if entry not in used]
+    return [*map(with_upload, rows), *(replace(e, read=unlisted) for e in entries if not claims[e])]
 
 
 def read_file(path: Path, limit: int) -> bytes:

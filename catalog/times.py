@@ -16,14 +16,15 @@ def parse_time(text: str, zone: tzinfo) -> datetime:
     text = text.strip()
     if epoch := _EPOCH.fullmatch(text):
         return datetime.fromtimestamp(float(text) / (1 if epoch["seconds"] else 1000), UTC)
-    # Two readings that fill gaps and order day and month differently agree only on a clear time.
-    day_may_lead = not re.match(r"\d{4}", text)
+    # Two readings that fill gaps and order the date differently agree only on a clear time.
+    unsure = not re.match(r"\d{4}", text)
+    plain = re.sub(r"(GMT|UTC)(?=[+-])", "", text)  # dateutil takes GMT+2 for two hours behind
     try:
         first, second = (
-            parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_of)
-            for default, day_first in (
+            parser.parse(plain, default=default, dayfirst=swap, yearfirst=swap, tzinfos=_zone_of)
+            for default, swap in (
                 (datetime(2000, 1, 1, tzinfo=zone), False),
-                (datetime(2004, 3, 2, tzinfo=zone), day_may_lead),
+                (datetime(2004, 3, 2, tzinfo=zone), unsure),
             )
         )
         if first == second:
@@ -31,7 +32,7 @@ def parse_time(text: str, zone: tzinfo) -> datetime:
     except (ValueError, ArithmeticError) as error:
         raise InvalidInputError(f"{text!r} is not a time ({error}). {_REMEDY}") from error
     raise InvalidInputError(
-        f"The time {text!r} is ambiguous: day and month could swap, or one is missing. {_REMEDY}"
+        f"The time {text!r} is ambiguous: day, month or year could swap, or is missing. {_REMEDY}"
     )
 
 

@@ -13,7 +13,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from spred_reid.indexer.arrays import Floats
+from spred_reid.indexer.arrays import Floats, Ids, Vectors
 from spred_reid.indexer.metrics import Sightings
 
 MIN_PEOPLE = 15
@@ -77,10 +77,11 @@ def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
     return Calibration(len(people), [fit(draw) for draw in [np.ones(len(people)), *draws]])
 
 
-def _stranger_pairs(site: Sightings) -> tuple[Floats, Floats]:
+def _stranger_pairs(site: Sightings) -> tuple[Vectors, Ids]:
     rows = np.argwhere(site.person_ids[:, None] < site.person_ids[None, :])
     return (site.vectors @ site.vectors.T)[rows[:, 0], rows[:, 1]], site.person_ids[rows]
 
 
 def _fisher(cosine: Floats | float) -> Floats:
-    return np.arctanh(np.clip(cosine, -0.999999, 0.999999), dtype=np.float64)
+    z: Floats = np.arctanh(np.clip(cosine, -0.999999, 0.999999), dtype=np.float64)
+    return z

@@ -74,7 +74,8 @@ class ExactIndex:
             parameters = None
             if searched < len(qualifies):
                 bitmap = np.packbits(qualifies, bitorder="little")
-                parameters = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))
+                # faiss's stubs lack these forms, which keep their arguments alive.
+                parameters = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))  # type: ignore[call-arg, arg-type]
             scores, rows = self._vectors.search(query[None], k, params=parameters)
             found = rows[0] >= 0  # faiss pads a short result with -1
             return Hits(self._rows["crop_id"][rows[0, found]], scores[0, found], searched)

@@ -14,10 +14,11 @@ from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.metrics import bounds
 from spred_reid.indexer.quantise import quantise
 from spred_reid.service import artifacts, gates, training
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.embedding import embed_crops
 from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import SiteScores
-from spred_reid.service.inputs import Inputs, uses_gpu
+from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
 from spred_reid.service.lease import Lease
 from spred_reid.service.progress import Meter
@@ -33,7 +34,8 @@ class Candidate:
         self._installation, self._inputs, self._lease = installation, inputs, lease
         self._settings, self._workspace = inputs.settings, workspace
         self._job = training.prepare(installation, inputs, workspace)
-        self._rival = inputs.live and artifacts.embedder(installation, inputs.live, bulk=True)
+        live = inputs.live
+        self._rival = artifacts.embedder(installation, live, bulk=True) if live else None
 
     def build(self) -> Release:
         """Learn, fuse, export and judge, and register the result whatever the verdict."""

@@ -11,7 +11,7 @@ import numpy as np
 from spred_reid.catalog import releases, training
 from spred_reid.catalog.releases import Release
 from spred_reid.catalog.training import Example
-from spred_reid.indexer.embedder import has_gpu
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.holdout import Probes, grouped
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
@@ -78,10 +78,6 @@ def gather(installation: Installation, settings: Settings) -> Inputs:
         probes=probes,
         labels_through=labels_through,
     )
-
-
-def uses_gpu(settings: Settings) -> bool:
-    return settings.device != "cpu" and has_gpu()
 
 
 def _thin_tracks(examples: Sequence[Example]) -> list[Example]:

@@ -64,7 +64,7 @@ class Lease:
         return report
 
     def note(self, text: str) -> None:
-        self._record(note=f"{now():%Y-%m-%dT%H:%M:%SZ} {text}\n")
+        self._record(f"{now():%Y-%m-%dT%H:%M:%SZ} {text}\n")
         self._note(text)
 
     def finish(self, state: updates.State, **values: object) -> None:
@@ -75,7 +75,7 @@ class Lease:
         with self._database.write() as connection:
             return updates.try_start(connection, self.update_id)
 
-    def _record(self, note: str = "", **values: object) -> None:
+    def _record(self, note: str = "", /, **values: object) -> None:
         with self._database.write() as connection:
             updates.touch(connection, self.update_id, note=note, **values)
 

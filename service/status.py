@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pydantic import BaseModel
 
 from spred_reid.catalog import crops, updates
-from spred_reid.catalog.errors import NoReleaseError
+from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service import schedule, update
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery import LiveGallery
-from spred_reid.service.inputs import uses_gpu
 from spred_reid.service.update import UpdateView
 
 
@@ -43,7 +43,7 @@ def status(live: LiveGallery) -> Status:
         counts, last = crops.counts(connection), updates.latest(connection)
     try:
         gallery = live.current()
-    except NoReleaseError:
+    except ReidError:  # none is live, or the warnings say why it will not load
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
     warnings = [str(failure)] if (failure := live.load_failure) else []

@@ -70,7 +70,7 @@ def run_stage(
         "-m",
         "spred_reid.trainer",
         stage,
-        workspace.folder,
+        str(workspace.folder),
         *arguments,
     ]
     log = workspace.folder / "stderr.log"

@@ -17,7 +17,7 @@ def choose_device(wanted: str) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native here. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 

@@ -1,11 +1,11 @@
 """From pixels to a unit feature."""
 
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import torch
 from safetensors.torch import load_file, save_file
-from timm.layers import resample_abs_pos_embed
+from timm.layers.pos_embed import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
 
@@ -37,14 +37,17 @@ class Network(nn.Module):
     def pool(self, pixels: Tensor, scale: float = 1) -> Tensor:
         """(B, H, W, 3) uint8 images to (B, width), looking at them at `scale` of their size."""
         images = (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_std
-        stem, positions = self.vit.patch_embed, self.vit.pos_embed
+        stem = self.vit.patch_embed
+        class_token, positions = cast(
+            tuple[Tensor, Tensor], (self.vit.cls_token, self.vit.pos_embed)
+        )
         if scale != 1:
             columns = round(stem.grid_size[1] * scale)
             size = (2 * columns * stem.patch_size[0], columns * stem.patch_size[1])
             images = interpolate(images, size, mode="bilinear", antialias=True)
             positions = resample_abs_pos_embed(positions, [2 * columns, columns], stem.grid_size)
         patches = stem.proj(images).flatten(2).transpose(1, 2)
-        tokens = torch.cat([self.vit.cls_token.expand(patches.shape[0], -1, -1), patches], dim=1)
+        tokens = torch.cat([class_token.expand(patches.shape[0], -1, -1), patches], dim=1)
         tokens = self.vit.norm(self.vit.blocks(tokens + positions)).float()
         halves = tokens[:, 1:].unflatten(1, (2, -1)).mean(dim=2)
         return torch.cat([tokens[:, 0], halves.flatten(1)], dim=1)

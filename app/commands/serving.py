@@ -18,7 +18,12 @@ def serve(
     """Serve the HTTP API, and run the nightly update."""
     import uvicorn
 
-    terminal.open_installation().database.close()  # a bad setting fails here, not in each worker
+    from spred_reid.service.device import uses_gpu
+
+    # A bad setting should fail here, in a sentence, and not in each worker.
+    settings = terminal.open_installation().settings
+    if settings.device == "cuda":
+        uses_gpu(settings)
     with tempfile.TemporaryDirectory(prefix="spred-metrics-") as shared:
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared

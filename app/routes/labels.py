@@ -24,7 +24,7 @@ class Statements(BaseModel):
 
 
 # FastAPI can describe only one kind of body to a route.
-_BODIES = {
+_BODIES: dict[str, dict[str, object]] = {
     "application/json": {"labels": {"type": "array", "items": label.Statement.model_json_schema()}},
     "multipart/form-data": {
         "file": {"type": "string", "format": "binary"},

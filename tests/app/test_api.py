@@ -1,0 +1,167 @@
+import re
+
+import pytest
+
+from spred_reid.service import access
+from support import noise, reopen, wait_for
+
+VIEWERS = {"investigator", "annotator"}
+STAFF = VIEWERS | {"auditor"}
+# Who may call each route besides an admin. A route that is not listed is for admins alone.
+ALLOWED = {
+    "post /query": {"investigator"},
+    "post /batches": {"camera"},
+    "get /batches": VIEWERS,
+    "get /crops": VIEWERS,
+    "get /crops/{crop_id}/image": VIEWERS,
+    "post /labels": {"annotator"},
+    "get /labels": {"annotator"},
+    "get /status": STAFF,
+    "get /metrics": STAFF,
+}
+
+
+def bearer(home, role):
+    return {"Authorization": f"Bearer {access.create_key(home, role, role)}"}
+
+
+def assert_problem(response, status, cause):
+    assert response.headers["content-type"] == "application/problem+json"
+    assert (response.status_code, response.json()["status"]) == (status, status)
+    assert cause in response.json()["detail"]
+
+
+def test_every_route_admits_just_its_roles(empty, connect):
+    client = connect(empty)
+    keys = {role: bearer(empty, role) for role in STAFF | {"camera"}}
+    paths = client.get("/openapi.json").json()["paths"]
+    for path in paths.keys() - {"/healthz", "/readyz"}:
+        for method in paths[path]:
+            url = re.sub(r"{\w+}", "1", path)
+            for stranger in ("", "Bearer wrong", "Basic abc"):
+                response = client.request(method, url, headers={"Authorization": stranger})
+                assert_problem(response, 401, "keys create")
+            admitted = {
+                role
+                for role, key in keys.items()
+                if client.request(method, url, headers=key).status_code != 403
+            }
+            assert admitted == ALLOWED.get(f"{method} {path}", set()), (method, path)
+
+
+def test_probes_and_docs_need_no_key_and_no_internet(empty, connect):
+    client = connect(empty)
+    del client.headers["Authorization"]
+    page = client.get("/docs").text
+    assets = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert len(assets) >= 2
+    assert "://" not in page
+    assert all(client.get(url).is_success for url in [*assets, "/healthz", "/readyz"])
+
+
+def test_a_camera_cannot_label_through_a_manifest(empty, connect):
+    files = {"files": ("a.png", noise(1)), "manifest": b"file,camera,identity\na.png,1,x"}
+    response = connect(empty).post("/batches", files=files, headers=bearer(empty, "camera"))
+    assert_problem(response, 403, "labels crops")
+
+
+def test_a_query_before_the_first_release_gets_the_remedy(empty, connect):
+    assert_problem(connect(empty).post("/query", files={"image": noise(1)}), 503, "POST /updates")
+
+
+def test_bad_requests_name_their_cause(trained, connect, person):
+    client, image = connect(trained), {"image": person}
+    for response, status, cause in [
+        (client.post("/query"), 422, "Send them as `image`"),
+        (client.post("/query", files={"image": ("cut.jpg", person[:900])}), 422, "cut.jpg"),
+        (client.post("/query", files=image, data={"k": 2049}), 422, "1000"),
+        (client.post("/query", files=image, data={"since": "1/2/2027"}), 422, "ambiguous"),
+        (client.post("/query", data={"crop_id": 99_999}), 404, "no crop 99999"),
+        (client.post("/batches", files={"files": person}, data={"use": "x"}), 422, "use"),
+        (client.post("/batches", files={"files": person}, data={"name": "a\0"}), 422, "control"),
+        (client.post("/labels", content="{"), 422, "JSON"),
+        (client.post("/labels", files={"file": b"a,b"}), 422, "no header row"),
+        (client.post("/updates", json={"iterations": 0}), 422, "iterations"),
+        (client.get(f"/crops/{2**70}/image"), 422, "crop_id"),
+        (client.get("/updates/9"), 404, "no update 9"),
+        (client.post("/releases/9/promote"), 404, "no release 9"),
+        (client.post("/releases/rollback"), 409, "no earlier release"),
+        (client.get("/nowhere"), 404, "/docs"),
+    ]:
+        assert_problem(response, status, cause)
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_oversized_request_is_refused(empty, connect, declared):
+    body = bytes(2**20 + 1)
+    client = connect(reopen(empty, max_upload_mib=1))
+    assert_problem(client.post("/labels", content=body if declared else iter([body])), 413, "1 MiB")
+
+
+def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, person):
+    client = connect(trained)
+    fields = {"name": "<b>", "site": "north", "camera": "007", "track": "3"}
+    fields |= {"captured_at": "2027-01-31T14:05:00+01:00"}
+    files = [("files", ("née.jpg", person)), ("files", ("bad.jpg", b"x"))]
+    response = client.post("/batches", files=files, data=fields)
+    (crop_id,) = response.json()["crop_ids"]
+    assert (response.status_code, response.json()["rejected"][0]["file"]) == (201, "bad.jpg")
+    sheet = {"file": "file;identity\nnée.jpg;x".encode()}
+    assert client.post("/labels", files=sheet, data={"batch": "<b>"}).json()["accepted"] == 1
+
+    def matches():
+        return client.post("/query", files={"image": person}, data={"site": "north"}).json()[
+            "matches"
+        ]
+
+    assert wait_for(matches) == [
+        {
+            "rank": 1,
+            "crop_id": crop_id,
+            "score": pytest.approx(1, abs=1e-4),
+            "batch": "<b>",
+            "file": "née.jpg",
+            "site": "north",
+            "camera": "007",
+            "captured_at": "2027-01-31T13:05:00Z",
+            "track": "3",
+            "identity": "x",
+        }
+    ]
+    picture = client.get(f"/crops/{crop_id}/image")
+    assert (picture.content, picture.headers["content-type"]) == (person, "image/jpeg")
+    assert "<b>,née.jpg,x,north" in client.get("/labels").text
+
+    assert client.delete(f"/crops/{crop_id}").status_code == 204
+    assert matches() == []
+    assert client.get(f"/crops/{crop_id}/image").status_code == 404
+
+
+def test_listings_are_paged(trained, connect):
+    client, seen, after = connect(trained), [], 0
+    while after is not None:
+        page = client.get("/crops", params={"batch": "gallery", "limit": 50, "after": after}).json()
+        seen.append(len(page["crops"]))
+        after = page["next"]
+    assert seen == [50] * 4
+
+
+def test_status_and_metrics_show_what_is_really_in_use(trained, connect, person):
+    client = connect(trained)
+    client.post("/query", files={"image": person})
+    status = client.get("/status").json()
+    assert (status["release"], status["device"]) == (1, "cpu")
+    assert status["serving"]["provider"] == "CPUExecutionProvider"
+    assert (status["counts"]["searchable"], status["last_update"]["outcome"]) == (200, "promoted")
+    metrics = client.get("/metrics").text
+    assert 'spred_request_seconds_count{method="POST",route="/query",status="200"} 1.0' in metrics
+    assert "spred_indexed_crops 200.0" in metrics
+
+
+def test_an_update_started_over_http_runs_in_its_own_process(trained, connect):
+    client = connect(trained)
+    started = client.post("/updates", json={"effort": "quick"})
+    assert started.status_code == 202
+    wait_for(lambda: client.get(started.headers["location"]).json()["finished_at"])
+    done = client.get(f"/updates/{started.json()['id']}").json()
+    assert (done["state"], done["progress"], done["outcome"]) == ("done", 1, "skipped")

@@ -1,0 +1,105 @@
+import pytest
+
+from spred_reid.catalog import embeddings, releases
+from spred_reid.catalog.errors import ConflictError, ReidError
+from spred_reid.service import browse, embedding, inputs, label, release
+from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.progress import quiet
+from spred_reid.service.search import Query, search
+from spred_reid.service.status import status
+from support import ask, noise, put, run_update
+
+
+def go_back(home, report=quiet, replacing=2):
+    with home.database.read() as connection:
+        first = releases.get(connection, 1)
+    release.go_live(home, first, replacing=replacing, report=report, with_flip=lambda _: None)
+
+
+def damage_graph(home, release_id):
+    with home.database.read() as connection:
+        blob = releases.get(connection, release_id).files["graph"]["blob"]
+    (home.settings.home / "blobs" / blob).write_bytes(b"damaged")
+
+
+def test_rollback_restores_answers_and_threshold(trained, retrained, person):
+    original = ask(trained, person)
+    assert ask(retrained, person).threshold != original.threshold
+    assert release.rollback(retrained).id == 1
+    assert ask(retrained, person) == original
+
+
+def test_rollback_finds_crops_uploaded_since_and_not_those_deleted(retrained, person):
+    deleted = ask(retrained, person).matches[0].crop_id
+    browse.delete_crop(retrained, deleted)
+    (new,) = put(retrained, {"new.jpg": person}).crop_ids
+    embedding.catch_up(retrained)
+    release.rollback(retrained)
+    matches = ask(retrained, person, k=1000).matches
+    assert (matches[0].crop_id, matches[0].score) == (new, pytest.approx(1, abs=1e-4))
+    assert deleted not in {match.crop_id for match in matches}
+
+
+def test_rollback_sets_batches_aside_until_they_are_let_back_in(retrained):
+    release.rollback(retrained)
+    assert [b.name for b in browse.list_batches(retrained) if b.set_aside] == ["station"]
+    assert inputs.gather(retrained, retrained.settings).examples == []
+    browse.set_batch_aside(retrained, "station", aside=False)
+    # The same inputs made release 2, so it is taken up again without training.
+    result = run_update(retrained, iterations=200)
+    assert (result.outcome, result.release) == ("promoted", 2)
+
+
+def test_the_first_release_cannot_be_rolled_back(trained):
+    with pytest.raises(ConflictError, match="no earlier release"):
+        release.rollback(trained)
+
+
+def test_a_crop_that_arrives_during_embedding_is_there_at_the_flip(retrained):
+    put(retrained, {"early.png": noise(1)})
+    go_back(retrained, report=lambda *_: put(retrained, {"late.png": noise(2)}))
+    with retrained.database.read() as connection:
+        assert embeddings.missing(connection, 1) == []
+    assert ask(retrained, noise(2)).matches[0].file == "late.png"
+
+
+def test_a_flip_yields_to_one_that_came_first(retrained):
+    with pytest.raises(ConflictError, match="live release changed"):
+        go_back(retrained, replacing=None)
+    assert retrained.database.head().release_id == 2
+
+
+def test_a_damaged_release_is_named_and_never_goes_live(retrained):
+    damage_graph(retrained, 1)
+    with pytest.raises(ReidError, match="graph of release 1 is missing or damaged"):
+        release.rollback(retrained)
+    assert retrained.database.head().release_id == 2
+
+
+def test_the_old_release_serves_on_when_the_new_one_will_not_load(retrained, person):
+    live, query = LiveGallery(retrained), Query([("query", person)])
+    before = search(live, query)
+    release.rollback(retrained)
+    damage_graph(retrained, 1)
+    assert search(live, query) == before
+    assert "missing or damaged" in status(live).warnings[0]
+
+
+def test_a_server_starts_on_a_damaged_release_so_that_it_can_be_rolled_back(retrained, connect):
+    damage_graph(retrained, 2)
+    client = connect(retrained)
+    assert not client.get("/readyz").is_success
+    assert client.post("/releases/rollback").is_success
+    assert client.get("/status").json()["release"] == 1
+
+
+def test_the_threshold_is_refitted_as_labels_arrive(trained, person):
+    with trained.database.write() as connection:
+        releases.amend(connection, 1, calibration=None)
+    live, query = LiveGallery(trained), Query([("query", person)])
+    assert search(live, query).verdict == "uncalibrated"
+    known = release.recalibrate(trained).calibrated_on
+    more = {n: {"crop_id": n, "identity": f"extra-{n}"} for n in range(3, 600, 6)}
+    label.add_labels(trained, more, author="test")
+    assert release.recalibrate(trained).calibrated_on > known
+    assert search(live, query).verdict != "uncalibrated"

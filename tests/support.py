@@ -1,0 +1,123 @@
+"""Helpers shared by the tests. Every picture here is synthetic."""
+
+import csv
+import io
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import numpy as np
+from PIL import Image
+
+from spred_reid.catalog import sources
+from spred_reid.service import embedding, ingest, label, update
+from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.installation import Installation
+from spred_reid.service.search import Query, search
+from spred_reid.service.settings import Settings
+
+COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
+
+
+def open_home(folder, **settings):
+    defaults = {"backbone": "tiny", "schedule": "off", "timezone": "UTC", "device": "cpu"}
+    return Installation(Settings(home=folder, **defaults | settings))
+
+
+def reopen(home, **settings):
+    return open_home(home.settings.home, **settings)
+
+
+def encode(image, format="PNG", **options):
+    data = io.BytesIO()
+    image.save(data, format, **options)
+    return data.getvalue()
+
+
+def noise(seed):
+    """A small PNG that differs for every seed."""
+    return encode(Image.fromarray(np.random.default_rng(seed).integers(0, 255, (16, 8, 3), "u1")))
+
+
+def unit_rows(rng, *shape):
+    rows = rng.normal(size=shape).astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def rows_of(manifest):
+    with manifest.open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def put(home, files, **defaults):
+    """Ingest {name: bytes}."""
+    uploads = [(name, io.BytesIO(data)) for name, data in files.items()]
+    entries = sources.from_uploads(uploads, None, [])
+    return ingest.ingest(home, entries, ingest.Defaults(**defaults), author="test")
+
+
+def put_manifest(home, manifest, **defaults):
+    entries = sources.from_path(manifest)
+    result = ingest.ingest(home, entries, ingest.Defaults(**defaults), author="test")
+    embedding.catch_up(home)
+    return result
+
+
+def put_night(home, dataset, batch, site=None):
+    put_manifest(home, dataset / "train.csv", batch=batch, site=site, use="train")
+    sheet = (dataset / "labels.csv").read_bytes()
+    label.import_labels(home, sheet, "labels.csv", batch=batch, author="test")
+
+
+def run_update(home, **options):
+    return update.run(home, update.enqueue(home, update.Options(**options)))
+
+
+def ask(home, image, **query):
+    return search(LiveGallery(home), Query([("query", image)], **query))
+
+
+def wait_for(condition, seconds=240):
+    """The first true value of `condition()`. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command, port, **environment):
+    """Start a command that serves on a port, and give the process and a client once it is ready."""
+    with (
+        subprocess.Popen(
+            [*command, "--port", str(port)],
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+    ):
+
+        def ready():
+            assert process.poll() is None, "the server exited"
+            try:
+                return client.get("/readyz").is_success
+            except httpx2.TransportError:
+                return False
+
+        try:
+            wait_for(ready, 900)
+            yield process, client
+        finally:
+            process.terminate()
