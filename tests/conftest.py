@@ -27,7 +27,7 @@ def street(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def station(tmp_path_factory):
-    """Other people, under other cameras."""
+    """Other people."""
     folder = tmp_path_factory.mktemp("station")
     write_dataset(folder, people=200, seed=1)
     return folder

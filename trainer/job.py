@@ -74,7 +74,7 @@ class Workspace:
         self.parent_anchors = folder / "parent-anchors.npy"
         # From `learn`.
         self.learned = folder / "learned.safetensors"
-        self.assignment = folder / "assignment.npy"
+        self.assignment = folder / "assignment.npy"  # each crop's class in the last round
         self.probe_vectors = folder / "probes.npy"  # (old shares, probes, D)
         # From `export`.
         self.checkpoint = folder / "checkpoint.safetensors"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spred_reid.indexer.arrays import Ids, Vectors
+from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer import hardware, labelling, sampler
 from spred_reid.trainer.backbones import BACKBONES
 from spred_reid.trainer.export import export
@@ -17,8 +17,9 @@ from spred_reid.trainer.network import Network
 from spred_reid.trainer.pictures import Pictures
 from spred_reid.trainer.schedule import SCHEDULES
 
-_SUMMARY_CROPS = 3000
-_SUMMARY_CROPS_PER_PERSON = 6
+_SAMPLE = 3000  # crops that the projection and the anchors are taken from
+_TRIAL_SAMPLE = 800  # the same, for each share that is only being tried
+_SAMPLE_PER_PERSON = (4, 6)
 
 
 class Step:
@@ -61,25 +62,19 @@ class Step:
             note=self._note,
         ).run()
         np.save(self._workspace.assignment, classes)
-        self._summarise(network, classes, old_share=0)
         network.save(self._workspace.learned)
         if past and job.probe_ids:
-            probes = self._pictures(job.probe_ids)
-            meter = Meter(self._report, "Trying fusion weights", len(probes) * len(job.old_shares))
-            vectors = [
-                self._vectors(deepcopy(network).fuse(past.network, share), probes, meter)
-                for share in job.old_shares
-            ]
-            np.save(self._workspace.probe_vectors, np.stack(vectors))
+            self._try_shares(network, classes)
 
     def export(self, old_share: float) -> None:
         """Fuse, and write the checkpoint, the anchors, the graph and the vectors to check it by."""
         network = Network(self._backbone, self._workspace.learned).to(self._device)
-        if self._past:
-            network.fuse(self._past.network, old_share)
-            network.projection = self._past.network.projection
-            self._summarise(network, np.load(self._workspace.assignment), old_share)
+        pictures, classes = self._sample(np.load(self._workspace.assignment), _SAMPLE)
+        meter = Meter(self._report, "Fitting the projection", len(pictures))
+        anchors = self._complete(network, old_share, pictures, classes, meter)
+        np.save(self._workspace.anchors, anchors.cpu().numpy())
         network.save(self._workspace.checkpoint)
+
         self._report("Exporting", 0, 1)
         with torch.no_grad():  # in float32, to be a fair reference
             pixels = self._pictures(self._job.parity_ids)[np.arange(len(self._job.parity_ids))]
@@ -89,27 +84,46 @@ class Step:
         self._report("Exporting", 1, 1)
 
     @torch.no_grad()
-    def _summarise(self, network: Network, classes: Ids, old_share: float) -> None:
-        """Fit the projection and store the anchors, from a few varied crops of each person."""
-        people = sampler.members(classes)
-        each = int(np.clip(_SUMMARY_CROPS // len(people), 2, _SUMMARY_CROPS_PER_PERSON))
-        camera_ids = np.array(self._job.camera_ids)
-        rows = np.concatenate(
-            [sampler.across_cameras(person, camera_ids, self._rng)[:each] for person in people]
-        )
-        pictures = self._pictures([self._job.crop_ids[row] for row in rows])
-        task = "Fitting the fused projection" if old_share else "Fitting the projection"
-        pooled = pictures.pool(network, Meter(self._report, task, len(rows)))
-        if not old_share:
-            network.set_statistics(pooled)
-        features = network.finish(pooled)
-        network.projection.fit(features, classes[rows], keep=old_share)
-        np.save(self._workspace.anchors, labelling.class_means(features, classes[rows]).cpu())
+    def _try_shares(self, learned: Network, assignment: Ids) -> None:
+        probes, shares = self._pictures(self._job.probe_ids), self._job.old_shares
+        pictures, classes = self._sample(assignment, _TRIAL_SAMPLE)
+        work = len(shares) * (len(pictures) + len(probes))
+        meter = Meter(self._report, "Trying fusion weights", work)
+        vectors = []
+        for share in shares:
+            network = deepcopy(learned)
+            self._complete(network, share, pictures, classes, meter)
+            vectors.append(network.projection(network.finish(probes.pool(network, meter))))
+        np.save(self._workspace.probe_vectors, torch.stack(vectors).cpu().numpy())
 
     @torch.no_grad()
-    def _vectors(self, network: Network, probes: Pictures, meter: Meter) -> Vectors:
-        vectors: Tensor = network.projection(network.finish(probes.pool(network, meter)))
-        return vectors.cpu().numpy()
+    def _complete(
+        self, network: Network, old_share: float, pictures: Pictures, classes: Ids, meter: Meter
+    ) -> Tensor:
+        """Fuse a learned network in place and fit its projection. Returns the class means.
+
+        The projection's moments are still the old network's, as training never touches them.
+        """
+        if self._past:
+            network.fuse(self._past.network, old_share)
+        pooled = pictures.pool(network, meter)
+        if not self._past:
+            network.set_statistics(pooled)
+        features = network.finish(pooled)
+        network.projection.fit(features, classes, keep=old_share)
+        return labelling.class_means(features, classes)
+
+    def _sample(self, classes: Ids, size: int) -> tuple[Pictures, Ids]:
+        """About `size` crops, several varied ones of each of some people, and their classes."""
+        people = sampler.members(classes)
+        each = int(np.clip(size // len(people), *_SAMPLE_PER_PERSON))
+        camera_ids = np.array(self._job.camera_ids)
+        chosen = [
+            sampler.across_cameras(people[person], camera_ids, self._rng)[:each]
+            for person in self._rng.permutation(len(people))[: size // each]
+        ]
+        pictures = self._pictures([self._job.crop_ids[row] for row in np.concatenate(chosen)])
+        return pictures, np.arange(len(chosen)).repeat([len(rows) for rows in chosen])
 
     def _pictures(self, crop_ids: Sequence[int]) -> Pictures:
         files = [self._workspace.image(crop_id) for crop_id in crop_ids]

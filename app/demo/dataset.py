@@ -18,10 +18,10 @@ def write_dataset(folder: Path, *, people: int = 140, test_people: int = 40, see
     """Write train.csv, labels.csv, gallery.csv and query.csv, and return one query's image.
 
     Each person is seen six times. A training person has two labels, from different cameras; the
-    people of the query and gallery sets are others.
+    people of the query and gallery sets are others. Another seed gives other people.
     """
     rng = np.random.default_rng(seed)
-    cameras = [Camera.random(rng) for _ in CAMERAS]
+    cameras = [Camera.random(np.random.default_rng(number)) for number in range(len(CAMERAS))]
     sheets: dict[str, list[tuple[object, ...]]] = {
         name: [] for name in ("train", "labels", "gallery", "query")
     }

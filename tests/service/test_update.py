@@ -104,7 +104,7 @@ def test_a_nan_loss_fails_the_run_and_publishes_nothing(trained, station, person
 
 def test_without_held_out_people_an_admin_decides(trained, station, person):
     put_manifest(trained, station / "train.csv", batch="station", site="station")
-    result = run_update(trained, iterations=8)
+    result = run_update(reopen(trained, learning_rate=1e-6), iterations=8)
     assert (result.outcome, results(result)["improves"]) == ("unproven", None)
     assert ask(trained, person).release == 1
     release.promote(trained, result.release)
