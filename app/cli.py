@@ -1,5 +1,6 @@
 """The `spred-reid` command."""
 
+import io
 import sys
 
 import typer
@@ -30,6 +31,8 @@ cli.add_typer(learning.releases, name="releases")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
     except ReidError as error:

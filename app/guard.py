@@ -1,4 +1,4 @@
-"""Who may come in, and with how much. Both are settled before a byte of the body is read."""
+"""Who may come in, and with how much. A stranger is turned away before the body is read."""
 
 from typing import Annotated, Any
 
@@ -30,7 +30,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        path = scope["path"].removeprefix(scope["root_path"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         if path in PUBLIC or path.startswith(f"{STATIC}/"):
             return await self._app(scope, receive, send)
 

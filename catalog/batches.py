@@ -46,21 +46,24 @@ def get(connection: Connection, name: str) -> Batch:
     raise NotFoundError(f"There is no batch {name!r}. `spred-reid batches list` shows them.")
 
 
-def open_for_appending(
+def find_alike(
     connection: Connection, name: str, site: str | None, use: Use | None
-) -> Batch:
-    """The batch of that name, created if new. An old one keeps its site and use."""
+) -> Batch | None:
+    """The batch of that name, if any. Its site and use must be those given, where they are."""
     batch = find(connection, name)
-    if batch is None:
-        site_id = ensure(connection, sites, name=site or DEFAULT_SITE)
-        ensure(connection, batches, name=name, site_id=site_id, use=use or "both")
-        return get(connection, name)
-    if site not in {None, batch.site} or use not in {None, batch.use}:
+    if batch and (site not in {None, batch.site} or use not in {None, batch.use}):
         raise InvalidInputError(
             f"The batch {name!r} already exists with site {batch.site!r} and use {batch.use!r}. "
             "Give those, or another batch name."
         )
     return batch
+
+
+def find_or_add(connection: Connection, name: str, site: str | None, use: Use | None) -> Batch:
+    if not find_alike(connection, name, site, use):
+        site_id = ensure(connection, sites, name=site or DEFAULT_SITE)
+        ensure(connection, batches, name=name, site_id=site_id, use=use or "both")
+    return get(connection, name)
 
 
 def page(connection: Connection, *, after: int, limit: int | None) -> list[tuple[Batch, int]]:

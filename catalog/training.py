@@ -26,6 +26,11 @@ class Example(NamedTuple):
     person_id: int | None
     identity: str | None
 
+    @property
+    def sighting(self) -> int:
+        """Shared by the crops of a track, and unique to a crop that has none."""
+        return self.track_id or -self.crop_id
+
 
 _EXAMPLES = (
     select(

@@ -41,7 +41,9 @@ class Candidate:
         """Learn, fuse, export and judge, and register the result whatever the verdict."""
         lease, workspace, inputs = self._lease, self._workspace, self._inputs
         training.run_stage("learn", workspace, report=lease.until(0.75), note=lease.note)
-        rival_vectors = self._embed_probes(self._rival, "the live release") if self._rival else None
+        rival_vectors = (
+            self._embed_probes(self._rival, "the live release", 0.77) if self._rival else None
+        )
         old_share = 0.0
         if inputs.teacher:
             old_share = self._choose_old_share(rival_vectors or {})
@@ -51,7 +53,7 @@ class Candidate:
         )
 
         precision, graph, embedder, parity = self._choose_graph()
-        vectors = self._embed_probes(embedder, "the candidate")
+        vectors = self._embed_probes(embedder, "the candidate", 0.83)
         probes = inputs.probes.among(vectors)
         scores = probes.score(vectors)
         rival = None if rival_vectors is None else probes.score(rival_vectors)
@@ -71,7 +73,7 @@ class Candidate:
             lease.confirm(connection)
             return releases.add(
                 connection,
-                inputs.pending_ids,
+                inputs.taken_ids,
                 inputs.labels_through,
                 parent_id=inputs.live and inputs.live.id,
                 update_id=lease.update_id,
@@ -90,9 +92,9 @@ class Candidate:
                 calibration=calibration and asdict(calibration),
             )
 
-    def _embed_probes(self, embedder: Embedder, whose: str) -> dict[int, Vectors]:
+    def _embed_probes(self, embedder: Embedder, whose: str, until: float) -> dict[int, Vectors]:
         crop_ids = self._inputs.probes.crop_ids
-        meter = Meter(self._lease.until(0), f"Testing {whose}", len(crop_ids))
+        meter = Meter(self._lease.until(until), f"Testing {whose}", len(crop_ids))
         vectors = {}
         for crop_id, vector in embed_crops(self._installation, embedder, crop_ids):
             vectors[crop_id] = vector

@@ -77,18 +77,22 @@ class LiveGallery:
             raise NoReleaseError
         gallery = self._serving
         if gallery is None or gallery.release.id != release_id:
-            gallery = self._swap(release_id)
+            gallery = self._swap()
         gallery.follow(change)
         return gallery
 
     @property
     def load_failure(self) -> BaseException | None:
-        """Why the latest release to be loaded would not load."""
-        load = self._load
-        return load.gallery.exception() if load and load.gallery.done() else None
+        """Why the live release would not load."""
+        load, release_id = self._load, self.installation.database.head().release_id
+        if load and load.release_id == release_id and load.gallery.done():
+            return load.gallery.exception()
+        return None
 
-    def _swap(self, release_id: int) -> Gallery:
+    def _swap(self) -> Gallery:
         with self._lock:
+            # Asked again: a caller with an older answer must not undo a swap made since.
+            release_id = self.installation.database.head().release_id or 0
             load = self._load
             if (
                 load is None

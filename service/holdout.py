@@ -92,7 +92,7 @@ def _sightings(examples: Sequence[Example], vectors: Mapping[int, Vectors]) -> m
 
 def _varied(examples: Sequence[Example]) -> list[Example]:
     """One crop of each track, taking the cameras in turn."""
-    passes = grouped(examples, lambda example: example.track_id or -example.crop_id)
+    passes = grouped(examples, lambda example: example.sighting)
     middles = (crops[len(crops) // 2] for crops in passes.values())
     cameras = grouped(middles, lambda example: example.camera_id)
     return [example for turn in zip_longest(*cameras.values()) for example in turn if example]

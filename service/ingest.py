@@ -2,11 +2,13 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from spred_reid.catalog import batches, crops, labels, names
 from spred_reid.catalog.batches import Batch, Use
@@ -50,6 +52,12 @@ class Ingested(BaseModel):
     """Of the accepted and the duplicates, in the order given."""
 
 
+class _Arrival(NamedTuple):
+    crop: NewCrop
+    blob: str
+    identity: str | None
+
+
 def batch_name_for(path: Path, site: str | None) -> str:
     """The same for the same source, so that running a command again continues its batch."""
     path = path.resolve()
@@ -72,13 +80,22 @@ def ingest(
     name = defaults.batch or f"upload-{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     name = names.clean(name, "batch name")
     site = names.clean(defaults.site, "site") if defaults.site else None
-    with installation.database.write() as connection:
-        batch = batches.open_for_appending(connection, name, site, defaults.use)
+    with installation.database.read() as connection:
+        batches.find_alike(connection, name, site, defaults.use)
 
-    result = Ingested(batch=batch.name)
+    result = Ingested(batch=name)
     meter = Meter(report, "Storing crops", len(entries))
     for chunk in chunks(entries, _PER_TRANSACTION):
-        _store(installation, batch, chunk, defaults, author, result)
+        # Blobs go first, so that no row ever lacks its image.
+        if arrivals := list(_store_images(installation, chunk, defaults, result.rejected)):
+            with installation.database.write() as connection:
+                batch = batches.find_or_add(connection, name, site, defaults.use)
+                crop_ids, spare_blobs = _register(connection, batch, arrivals, author)
+            for blob in spare_blobs:
+                installation.blobs.delete(blob)
+            result.accepted += len(arrivals) - len(spare_blobs)
+            result.duplicates += len(spare_blobs)
+            result.crop_ids += crop_ids
         meter.advance(len(chunk))
     return result
 
@@ -93,48 +110,45 @@ def read_image(entry: Entry) -> bytes:
     return data
 
 
-def _store(
+def _store_images(
     installation: Installation,
-    batch: Batch,
     entries: Sequence[Entry],
     defaults: Defaults,
-    author: str,
-    result: Ingested,
-) -> None:
-    # Blobs go first, so that no row ever lacks its image.
-    stored: list[tuple[bytes, NewCrop, str, str | None]] = []
+    rejected: list[RejectedFile],
+) -> Iterator[_Arrival]:
     for entry in entries:
         try:
             data = read_image(entry)
             crop = _describe(installation, entry, defaults, data)
             identity = names.clean(entry.identity, "identity") if entry.identity else None
         except InvalidInputError as error:
-            result.rejected.append(
-                RejectedFile(file=_printable(entry.file), reason=_printable(error))
-            )
+            rejected.append(RejectedFile(file=_printable(entry.file), reason=_printable(error)))
         else:
-            blob = installation.blobs.add("crops", data)
-            stored.append((crop.fingerprint(batch.site), crop, blob, identity))
+            yield _Arrival(crop, installation.blobs.add("crops", data), identity)
 
-    with installation.database.write() as connection:
-        fingerprints = {fingerprint for fingerprint, *_ in stored}
-        known = crops.with_fingerprints(connection, fingerprints)
-        new: dict[bytes, tuple[NewCrop, str]] = {}
-        for fingerprint, crop, blob, _ in stored:
-            if fingerprint not in known:
-                new.setdefault(fingerprint, (crop, blob))
-        crops.add(connection, batch, list(new.values()))
-        ids = crops.with_fingerprints(connection, fingerprints)
-        crops.add_filenames(connection, batch, {(ids[key], crop.file) for key, crop, *_ in stored})
-        # A manifest sent again must not undo what an annotator has corrected since.
-        statements = [(ids[key], identity) for key, *_, identity in stored if identity]
-        labels.append(connection, statements, author, overrule=False)
 
-    for blob in {blob for _, _, blob, _ in stored} - {blob for _, blob in new.values()}:
-        installation.blobs.delete(blob)
-    result.accepted += len(new)
-    result.duplicates += len(stored) - len(new)
-    result.crop_ids += [ids[fingerprint] for fingerprint, *_ in stored]
+def _register(
+    connection: Connection, batch: Batch, arrivals: Sequence[_Arrival], author: str
+) -> tuple[list[int], list[str]]:
+    """Each arrival's crop id, and the blobs of those that were duplicates."""
+    fingerprints = [arrival.crop.fingerprint(batch.site) for arrival in arrivals]
+    seen = set(crops.with_fingerprints(connection, fingerprints))
+    new, spare_blobs = [], []
+    for fingerprint, (crop, blob, _) in zip(fingerprints, arrivals, strict=True):
+        if fingerprint in seen:
+            spare_blobs.append(blob)
+        else:
+            new.append((crop, blob))
+            seen.add(fingerprint)
+    crops.add(connection, batch, new)
+
+    ids = crops.with_fingerprints(connection, fingerprints)
+    stored = [(ids[key], arrival) for key, arrival in zip(fingerprints, arrivals, strict=True)]
+    crops.add_filenames(connection, batch, {(crop_id, a.crop.file) for crop_id, a in stored})
+    # A manifest sent again must not undo what an annotator has corrected since.
+    statements = [(crop_id, a.identity) for crop_id, a in stored if a.identity]
+    labels.append(connection, statements, author, overrule=False)
+    return [crop_id for crop_id, _ in stored], spare_blobs
 
 
 def _describe(installation: Installation, entry: Entry, defaults: Defaults, data: bytes) -> NewCrop:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from spred_reid.catalog import releases, training
 from spred_reid.catalog.releases import Release
 from spred_reid.catalog.training import Example
@@ -25,8 +23,8 @@ class Inputs:
     """The installation's, with this update's options in place."""
     lineage: list[Release]
     """The live release and its ancestors."""
-    pending_ids: list[int]
-    """Everything taken, including what thinning and the cap left out: it is not pending again."""
+    taken_ids: list[int]
+    """The examples and the rest of their tracks, none of which will be pending again."""
     examples: list[Example]
     probes: Probes
     labels_through: int
@@ -70,11 +68,13 @@ def gather(installation: Installation, settings: Settings) -> Inputs:
         probes = Probes.choose(training.labelled(connection))
     cap = settings.max_pending_crops or (200_000 if uses_gpu(settings) else 20_000)
     ranked = sorted(_thin_tracks(pending), key=lambda e: (e.identity is None, -e.crop_id))
+    examples = sorted(ranked[:cap])
+    sightings = {example.sighting for example in examples}
     return Inputs(
         settings=settings,
         lineage=lineage,
-        pending_ids=[example.crop_id for example in pending],
-        examples=sorted(ranked[:cap]),
+        taken_ids=[example.crop_id for example in pending if example.sighting in sightings],
+        examples=examples,
         probes=probes,
         labels_through=labels_through,
     )
@@ -82,9 +82,8 @@ def gather(installation: Installation, settings: Settings) -> Inputs:
 
 def _thin_tracks(examples: Sequence[Example]) -> list[Example]:
     """A few crops of each track, spread along it."""
-    tracks = grouped(examples, lambda example: example.track_id)
-    kept = tracks.pop(None, [])
-    for crops in tracks.values():
-        places = np.linspace(0, len(crops) - 1, min(len(crops), _CROPS_PER_TRACK))
-        kept += [crops[round(place)] for place in places]
+    kept = []
+    for crops in grouped(examples, lambda example: example.sighting).values():
+        step = (len(crops) - 1) / (_CROPS_PER_TRACK - 1)
+        kept += {crops[round(place * step)] for place in range(_CROPS_PER_TRACK)}
     return kept

@@ -26,7 +26,6 @@ class Keeper(threading.Thread):
         self._stopping = threading.Event()
 
     def run(self) -> None:
-        sweep_images(self._live.installation)
         while not self._stopping.wait(_POLL):
             try:
                 self._tend()
@@ -41,6 +40,7 @@ class Keeper(threading.Thread):
         self.join()
 
     def _tend(self) -> None:
+        sweep_images(self._live.installation)
         release = self._live.current().release
         if self._backfill is None or self._backfill.release.id != release.id:
             self._backfill = Backfill(self._live.installation, release)

@@ -28,4 +28,5 @@ def main(stage: str, folder: str, old_share: str = "0") -> int:
 
 
 if __name__ == "__main__":
+    sys.stdout = sys.stderr  # what libraries print must stay out of the events
     sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,7 @@
 """What the trainer is asked to do and what it leaves behind. Importing this loads no torch."""
 
 import json
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Protocol, Self
@@ -102,7 +103,7 @@ class Event:
     total: float = 0
 
     def emit(self) -> None:
-        print(json.dumps(asdict(self)), flush=True)
+        print(json.dumps(asdict(self)), file=sys.__stdout__, flush=True)
 
     @classmethod
     def parse(cls, line: str) -> Self:

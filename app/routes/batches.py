@@ -8,6 +8,7 @@ from spred_reid.app.guard import allow, require
 from spred_reid.app.routes.context import After, Home, Limit
 from spred_reid.catalog import sources
 from spred_reid.catalog.batches import Use
+from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.keys import Holder
 from spred_reid.service import browse, ingest
 
@@ -37,7 +38,11 @@ def upload(
     if any(entry.identity for entry in entries):
         require(holder, to="send a manifest that labels crops")
     defaults = ingest.Defaults(name, site, use, camera, captured_at, track)
-    return ingest.ingest(home, entries, defaults, author=holder.name)
+    result = ingest.ingest(home, entries, defaults, author=holder.name)
+    if not result.crop_ids:
+        reasons = (f"{rejected.file}: {rejected.reason}" for rejected in result.rejected)
+        raise InvalidInputError(f"No file was usable. {' '.join(reasons)}")
+    return result
 
 
 @router.get("", dependencies=[allow("annotator", "investigator")])

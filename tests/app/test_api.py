@@ -77,6 +77,7 @@ def test_bad_requests_name_their_cause(trained, connect, person):
         (client.post("/query", files=image, data={"k": 2049}), 422, "1000"),
         (client.post("/query", files=image, data={"since": "1/2/2027"}), 422, "ambiguous"),
         (client.post("/query", data={"crop_id": 99_999}), 404, "no crop 99999"),
+        (client.post("/batches", files={"files": ("cut.jpg", person[:900])}), 422, "cut.jpg"),
         (client.post("/batches", files={"files": person}, data={"use": "x"}), 422, "use"),
         (client.post("/batches", files={"files": person}, data={"name": "a\0"}), 422, "control"),
         (client.post("/labels", content="{"), 422, "JSON"),

@@ -23,6 +23,11 @@ def test_a_bad_file_is_rejected_by_name_and_the_rest_goes_in(empty):
     assert browse.crop_image(empty, result.crop_ids[0]) == noise(1)
 
 
+def test_a_batch_of_nothing_usable_is_not_created(empty):
+    put(empty, {"notes.jpg": b"hello"}, batch="b")
+    assert browse.list_batches(empty) == []
+
+
 def test_a_retry_is_harmless(empty):
     files = {"a.png": noise(1), "b.png": noise(2), "a again.png": noise(1)}
     first, second = put(empty, files, batch="b"), put(empty, files, batch="b")

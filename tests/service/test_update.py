@@ -140,7 +140,7 @@ def test_tracks_are_thinned_and_the_cap_keeps_labelled_then_newest(empty):
     label.add_labels(empty, {1: {"crop_id": 2, "identity": "x"}}, author="test")
     chosen = pending(empty, max_pending_crops=6)
     assert [example.crop_id for example in chosen.examples] == [1, 4, 7, 10, 19, 20]
-    assert len(chosen.pending_ids) == 20
+    assert chosen.taken_ids == [*range(1, 11), 19, 20]
 
 
 def test_the_trainer_is_told_of_every_held_out_person_of_the_site(trained, tmp_path):
