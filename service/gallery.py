@@ -24,6 +24,7 @@ class Gallery:
         with self._database.read() as connection:
             self.release = releases.get(connection, release_id)
         self.embedder = artifacts.embedder(installation, self.release, bulk=False)
+        self.one_core_embedder = artifacts.embedder(installation, self.release, bulk=True)
         self.index = ExactIndex(self.embedder.dimensions)
         self.calibration: Calibration | None = None
         self._change = 0
@@ -62,6 +63,8 @@ class LiveGallery:
 
     def __init__(self, installation: Installation) -> None:
         self.installation = installation
+        self.update_running = False
+        """While it is, a query keeps to one core: on all, steady traffic would starve training."""
         self._serving: Gallery | None = None
         self._load: _Load | None = None
         self._lock = threading.Lock()

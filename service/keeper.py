@@ -4,6 +4,7 @@ import threading
 
 import structlog
 
+from spred_reid.catalog import updates
 from spred_reid.catalog.errors import NoReleaseError
 from spred_reid.service.browse import sweep_images
 from spred_reid.service.embedding import Backfill
@@ -41,6 +42,9 @@ class Keeper(threading.Thread):
 
     def _tend(self) -> None:
         sweep_images(self._live.installation)
+        with self._live.installation.database.read() as connection:
+            running = updates.latest(connection, state="running")
+        self._live.update_running = running is not None and not running.abandoned
         release = self._live.current().release
         if self._backfill is None or self._backfill.release.id != release.id:
             self._backfill = Backfill(self._live.installation, release)

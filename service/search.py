@@ -14,9 +14,10 @@ from spred_reid.catalog.times import parse_time
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.indexer.calibration import Threshold
+from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.exact import Filter
 from spred_reid.service.browse import crop_image
-from spred_reid.service.gallery import Gallery, LiveGallery
+from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
 
 MAX_K = 1000
@@ -60,9 +61,10 @@ class Ranking(BaseModel):
 def search(live: LiveGallery, query: Query) -> Ranking:
     installation = live.installation
     gallery = live.current()
+    embedder = gallery.one_core_embedder if live.update_running else gallery.embedder
     only = _filter(installation, query)
     # One more than asked, since a stored crop finds itself, which says nothing for the verdict.
-    hits = gallery.index.search(_vector(installation, gallery, query), query.k + 1, only)
+    hits = gallery.index.search(_vector(installation, embedder, query), query.k + 1, only)
     crop_ids = hits.crop_ids.tolist()
     with installation.database.read() as connection:
         present = crops.describe(connection, crop_ids)
@@ -90,7 +92,7 @@ def search(live: LiveGallery, query: Query) -> Ranking:
     )
 
 
-def _vector(installation: Installation, gallery: Gallery, query: Query) -> Vectors:
+def _vector(installation: Installation, embedder: Embedder, query: Query) -> Vectors:
     files = list(query.images)
     if query.crop_id is not None:
         files.append((f"crop {query.crop_id}", crop_image(installation, query.crop_id)))
@@ -102,7 +104,7 @@ def _vector(installation: Installation, gallery: Gallery, query: Query) -> Vecto
     vectors = []
     for name, data in files:
         try:
-            vectors.append(gallery.embedder.embed(images.decode(data)))
+            vectors.append(embedder.embed(images.decode(data)))
         except images.BadImageError as error:
             raise InvalidInputError(f"Cannot use {name}: {error}.") from error
     return unit(np.mean(vectors, axis=0))
