@@ -19,6 +19,7 @@ from spred_reid.indexer.metrics import Sightings
 MIN_PEOPLE = 15
 _TAIL = np.geomspace(0.1, 0.002, 12)  # the shares of pairs that lie above each fitted point
 _RESAMPLES = 200
+_CONFIDENCE = 0.9
 _NORMAL = NormalDist()
 
 
@@ -32,27 +33,28 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The tail of strangers' scores as (intercept, slope): the fit, then its resamples."""
+    """The tail of strangers' scores, as (intercept, slope) for each resampling of the people."""
 
     people: int
     lines: Sequence[Sequence[float]]
 
-    def score(self, false_match_rate: float, searched: int) -> float:
-        """The score that the best of `searched` strangers reaches in that share of queries."""
-        per_pair = -np.expm1(np.log1p(-false_match_rate) / max(searched, 1))
-        intercept, slope = self.lines[0]
-        return float(np.tanh(intercept - slope * _NORMAL.inv_cdf(per_pair)))
-
     def threshold(self, false_match_rate: float, searched: int) -> Threshold:
-        score = self.score(false_match_rate, searched)
-        intercepts, slopes = self._resampled.T
-        per_pair = np.array([_NORMAL.cdf(z) for z in (intercepts - _fisher(score)) / slopes])
-        lower, upper = np.quantile(1 - (1 - per_pair) ** max(searched, 1), [0.05, 0.95])
-        return Threshold(score, (float(lower), float(upper)))
+        """The score that the best of `searched` strangers reaches in at most that share of queries.
+
+        The tail is made of rare look-alikes, whom a small sample easily lacks. So the threshold is
+        not the likeliest one but an upper bound, which comes down as more people are held out.
+        """
+        searched = max(searched, 1)
+        intercepts, slopes = self._lines
+        allowed = -np.expm1(np.log1p(-false_match_rate) / searched)
+        z = np.quantile(intercepts - slopes * _NORMAL.inv_cdf(allowed), _CONFIDENCE)
+        deviations = np.quantile((intercepts - z) / slopes, [0.05, 0.95])
+        lower, upper = (1 - (1 - _NORMAL.cdf(deviation)) ** searched for deviation in deviations)
+        return Threshold(float(np.tanh(z)), (lower, upper))
 
     @cached_property
-    def _resampled(self) -> Floats:
-        return np.array(self.lines[1:])
+    def _lines(self) -> Floats:
+        return np.array(self.lines).T
 
 
 def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
@@ -62,7 +64,7 @@ def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
         return None
     scores, pairs = zip(*map(_stranger_pairs, sites), strict=True)
     order = np.argsort(-np.concatenate(scores))
-    descending = _fisher(np.concatenate(scores)[order])
+    descending = np.arctanh(np.concatenate(scores)[order].clip(-0.9999, 0.9999))
     people, numbers = np.unique(np.concatenate(pairs)[order], return_inverse=True)
     first, second = numbers.reshape(-1, 2).T
     quantiles = [-_NORMAL.inv_cdf(share) for share in _TAIL]
@@ -74,14 +76,9 @@ def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
         return [float(intercept), max(float(slope), 1e-6)]
 
     draws = np.random.default_rng(0).dirichlet(np.ones(len(people)), _RESAMPLES)
-    return Calibration(len(people), [fit(draw) for draw in [np.ones(len(people)), *draws]])
+    return Calibration(len(people), [fit(draw) for draw in draws])
 
 
 def _stranger_pairs(site: Sightings) -> tuple[Vectors, Ids]:
     rows = np.argwhere(site.person_ids[:, None] < site.person_ids[None, :])
     return (site.vectors @ site.vectors.T)[rows[:, 0], rows[:, 1]], site.person_ids[rows]
-
-
-def _fisher(cosine: Floats | float) -> Floats:
-    z: Floats = np.arctanh(np.clip(cosine, -0.999999, 0.999999), dtype=np.float64)
-    return z

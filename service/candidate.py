@@ -11,9 +11,8 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.indexer.metrics import bounds
 from spred_reid.indexer.quantise import quantise
-from spred_reid.service import artifacts, gates, training
+from spred_reid.service import artifacts, fusion, gates, training
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.embedding import embed_crops
 from spred_reid.service.gates import Gate
@@ -102,32 +101,23 @@ class Candidate:
         return vectors
 
     def _choose_old_share(self, rival_vectors: Mapping[int, Vectors]) -> float:
-        """The best mean over sites among the shares that remember.
-
-        A few dozen people cannot tell close shares apart, so the usual one yields only to another
-        that is better with the confidence that `improves` asks for.
-        """
         probes = self._inputs.probes.among(rival_vectors)
         rival = probes.score(rival_vectors)
         if sum(map(len, rival.values())) < self._settings.gate_min_people:
-            return self._job.old_shares[0]
+            return fusion.OLD_SHARES[0]
+        trials = zip(fusion.OLD_SHARES, np.load(self._workspace.probe_vectors), strict=True)
         tried = {
             share: probes.score(dict(zip(self._job.probe_ids, vectors, strict=True)))
-            for share, vectors in zip(
-                self._job.old_shares, np.load(self._workspace.probe_vectors), strict=True
-            )
+            for share, vectors in trials
         }
         for share, scores in tried.items():
             means = ", ".join(f"{site} {people.mean():.1f}" for site, people in scores.items())
             self._lease.note(f"Held-out mAP with {share:.0%} of the old weights: {means}.")
-        fit = [s for s in tried if self._remembers(tried[s], rival).passed is not False]
-        chosen, *others = fit or [max(tried)]
-        for share in others:
-            gains = [tried[share][site] - tried[chosen][site] for site in rival]
-            equally_weighted = np.concatenate([gain / len(gain) for gain in gains])
-            if bounds(equally_weighted, self._settings.gate_improves_confidence)[0] > 0:
-                chosen = share
-        return chosen
+        return fusion.choose(
+            tried,
+            lambda scores: self._remembers(scores, rival).passed is not False,
+            self._settings.gate_improves_confidence,
+        )
 
     def _choose_graph(self) -> tuple[str, Path, Embedder, Gate]:
         """The fastest precision that agrees with torch, or else float32."""

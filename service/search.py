@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 import numpy as np
@@ -37,17 +36,10 @@ class Query:
     until: str | None = None
 
 
-class Match(BaseModel):
+@dataclass(frozen=True)
+class Match(crops.Crop):
     rank: int
-    crop_id: int
     score: float
-    batch: str
-    file: str
-    site: str
-    camera: str
-    captured_at: datetime | None
-    track: str | None
-    identity: str | None
 
 
 class Ranking(BaseModel):

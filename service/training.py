@@ -11,14 +11,13 @@ from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
 from spred_reid.service import artifacts
 from spred_reid.service.browse import crop_images
+from spred_reid.service.fusion import OLD_SHARES
 from spred_reid.service.holdout import is_held_out
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Report
 from spred_reid.trainer.job import UNKNOWN, DeclinedError, Event, Job, Stage, Workspace
 
-OLD_SHARES = [0.5, 0.35, 0.65]
-"""The shares of the live release's weights that fusion may keep. The first is the usual best."""
 _PARITY_CROPS = 64
 
 

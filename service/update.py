@@ -101,6 +101,8 @@ def run(
         try:
             lease.acquire()
             outcome, release_id, reason = _attempt(installation, lease)
+        except DeclinedError as error:
+            outcome, release_id, reason = "skipped", None, str(error)
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)
             with suppress(ConflictError):  # a lapsed update has been marked already
@@ -114,31 +116,29 @@ def run(
 
 
 def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | None, str | None]:
+    """The outcome, the release and the reason. Raises DeclinedError when there is no work."""
     database = installation.database
     with database.read() as connection:
         options = updates.get(connection, lease.update_id).options
     overrides = {name: value for name, value in options.items() if name != "recipe"}
     chosen = inputs.gather(installation, installation.settings.model_copy(update=overrides))
     if len(chosen.examples) < chosen.settings.min_pending_crops:
-        return "skipped", None, (
+        raise DeclinedError(
             f"{len(chosen.examples)} crops are pending after thinning tracks, and an update needs "
             f"{chosen.settings.min_pending_crops}. Upload more, or lower SPRED_MIN_PENDING_CROPS."
-        )  # fmt: skip
+        )
 
     with database.read() as connection:
         candidate = releases.find(connection, inputs_digest=chosen.digest)
     if candidate and candidate.verdict != "passed":
-        return "skipped", None, (
+        raise DeclinedError(
             f"The same inputs made release {candidate.id}, which was {candidate.verdict}. "
             "Add crops or labels, or change an option."
-        )  # fmt: skip
+        )
     if candidate:
         lease.note(f"The same inputs made release {candidate.id}, which passed; resuming it.")
     else:
-        try:
-            candidate = _build(installation, chosen, lease)
-        except DeclinedError as error:
-            return "skipped", None, str(error)
+        candidate = _build(installation, chosen, lease)
 
     if candidate.verdict != "passed":
         return candidate.verdict, candidate.id, _objections(candidate)

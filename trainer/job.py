@@ -34,7 +34,7 @@ class Meter:
 
 
 class DeclinedError(Exception):
-    """The crops hold too little to learn from. The message gives the counts."""
+    """There is nothing to learn, or too little. The message says why, with the counts."""
 
 
 class TrainingError(Exception):

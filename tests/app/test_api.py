@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from spred_reid.service import access
+from spred_reid.catalog import updates
+from spred_reid.service import access, update
 from support import noise, reopen, wait_for
 
 VIEWERS = {"investigator", "annotator"}
@@ -136,6 +137,16 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
     assert client.delete(f"/crops/{crop_id}").status_code == 204
     assert matches() == []
     assert client.get(f"/crops/{crop_id}/image").status_code == 404
+
+
+def test_queries_keep_to_one_core_during_an_update_and_answer_the_same(trained, connect, person):
+    client = connect(trained)
+    before = client.post("/query", files={"image": person}).json()
+    update_id = update.enqueue(trained, update.Options())
+    with trained.database.write() as connection:
+        updates.try_start(connection, update_id)
+    wait_for(lambda: client.app.state.live.update_running)
+    assert client.post("/query", files={"image": person}).json() == before
 
 
 def test_listings_are_paged(trained, connect):

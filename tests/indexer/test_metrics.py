@@ -48,5 +48,5 @@ def test_the_false_match_rate_per_query_holds_beyond_the_pairs_seen(searched):
     threshold = calibrate([strangers(rng, 200)]).threshold(0.05, searched)
     best = (unit_rows(rng, 4000, 64) @ unit_rows(rng, searched, 64).T).max(axis=1)
     rate = np.mean(best >= threshold.score)
-    assert 0.025 < rate < 0.1
+    assert 0.01 < rate <= 0.05
     assert threshold.rate_interval[0] < rate < threshold.rate_interval[1]

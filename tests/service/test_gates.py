@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spred_reid.catalog.training import Example
-from spred_reid.service import gates
+from spred_reid.service import fusion, gates
 from spred_reid.service.holdout import Probes, is_held_out
 from spred_reid.service.settings import Settings
 from support import unit_rows
@@ -59,6 +59,23 @@ def test_one_camera_leaves_improves_unmeasured_and_names_the_cause():
 def test_remembers_fails_only_on_a_confident_loss(change, best, passed):
     candidate, live = {"old": LIVE + change, "new": LIVE - 50}, {"old": LIVE, "new": LIVE}
     assert gates.remembers(candidate, live, ["new"], {"old": best}, SETTINGS).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("gain", "least_kept", "chosen"),
+    [(0.1 + 9 * WOBBLE, -3, 0.5), (8, -3, 0.35), (8, -1, 0.5), (8, 1, 0.65), (8, 9, 0.65)],
+)
+def test_fusion_takes_a_clearly_better_share_that_remembers(gain, least_kept, chosen):
+    tried = {
+        0.5: {"old": LIVE, "new": LIVE},
+        0.35: {"old": LIVE - 2, "new": LIVE + 2 + gain},
+        0.65: {"old": LIVE + 2, "new": LIVE - 5},
+    }
+
+    def remembers(scores):
+        return (scores["old"] - LIVE).mean() > least_kept
+
+    assert fusion.choose(tried, remembers, 0.8) == chosen
 
 
 def test_a_gate_that_cannot_be_measured_is_never_passed():

@@ -13,7 +13,7 @@ from spred_reid.catalog import updates
 from spred_reid.catalog.errors import ConflictError, ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.catalog.tables import updates as updates_table
-from spred_reid.service import browse, inputs, label, release, training, update
+from spred_reid.service import browse, fusion, inputs, label, release, training, update
 from spred_reid.service.evaluate import evaluate
 from spred_reid.service.holdout import is_held_out
 from spred_reid.trainer.job import Workspace
@@ -38,7 +38,7 @@ def test_the_first_release_needs_only_parity_and_index(trained):
 def test_a_second_site_is_learned_through_all_five_gates(retrained, station):
     second = release.show(retrained, 2)
     assert list(results(second).values()) == [True] * 5
-    assert second.old_share in training.OLD_SHARES
+    assert second.old_share in fusion.OLD_SHARES
     before, after = (
         evaluate(retrained, station / "query.csv", station / "gallery.csv", release_id=number)
         for number in (1, 2)
