@@ -32,7 +32,7 @@ def demo(port: serving.Port = 8000) -> None:
         data.ingest(folder / "gallery.csv", batch="synthetic-gallery", use="search")
         data.import_labels(folder / "labels.csv")
         err.rule("Learning")
-        learning.update()
+        learning.update(iterations=48)
         err.rule("Searching for people who were never trained on")
         searching.evaluate(folder / "query.csv", folder / "gallery.csv")
         searching.query([example], k=5)

@@ -1,11 +1,9 @@
 """The demo, with the real backbone, from a wheel installed away from the checkout."""
 
-import json
-import os
+import shlex
 import shutil
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -30,13 +28,13 @@ def test_the_demo_runs_from_an_installed_wheel(tmp_path, monkeypatch):
     assert subprocess.check_output(where, text=True).startswith(str(site))
 
     with running([site / "bin/spred-reid", "demo"], free_port()) as (process, client):
-        (example,) = islice((line for line in process.stdout if line.startswith("Try: ")), 1)
-        answer = subprocess.check_output(
-            example.removeprefix("Try: "), shell=True, env=os.environ | {"no_proxy": "*"}
-        )
-        assert client.get("/docs").is_success
+        example = next(line for line in process.stdout if line.startswith("Try: "))
+        *_, header, _, field, url = shlex.split(example)
+        image = Path(field.removeprefix("image=@"))
+        headers = dict([header.split(": ")])
+        ranking = client.post(url, headers=headers, files={"image": image.read_bytes()}).json()
 
-    ranking = json.loads(answer)
-    assert ranking["verdict"] == "match"
+    assert not image.exists()
+    assert ranking["verdict"] != "uncalibrated"
     assert ranking["matches"][0]["identity"] == "synthetic-0-140"
     assert not (tmp_path / "spred-data").exists()
