@@ -82,7 +82,7 @@ def gather(installation: Installation, settings: Settings) -> Inputs:
 
 def _thin_tracks(examples: Sequence[Example]) -> list[Example]:
     """A few crops of each track, spread along it."""
-    kept = []
+    kept: list[Example] = []
     for crops in grouped(examples, lambda example: example.sighting).values():
         step = (len(crops) - 1) / (_CROPS_PER_TRACK - 1)
         kept += {crops[round(place * step)] for place in range(_CROPS_PER_TRACK)}
