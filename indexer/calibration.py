@@ -16,7 +16,7 @@ import numpy as np
 from spred_reid.indexer.arrays import Floats, Ids, Vectors
 from spred_reid.indexer.metrics import Sightings
 
-MIN_PEOPLE = 15
+MIN_PEOPLE = 30  # with fewer, the bound is so high that nearly nobody would match
 _TAIL = np.geomspace(0.1, 0.002, 12)  # the shares of pairs that lie above each fitted point
 _RESAMPLES = 200
 _CONFIDENCE = 0.9

@@ -21,7 +21,7 @@ for name in [name for name in os.environ if name.startswith("SPRED_")]:
 @pytest.fixture(scope="session")
 def street(tmp_path_factory):
     folder = tmp_path_factory.mktemp("street")
-    write_dataset(folder, people=200, seed=0)
+    write_dataset(folder, seed=0)
     return folder
 
 
@@ -29,7 +29,7 @@ def street(tmp_path_factory):
 def station(tmp_path_factory):
     """Other people."""
     folder = tmp_path_factory.mktemp("station")
-    write_dataset(folder, people=200, seed=1)
+    write_dataset(folder, seed=1)
     return folder
 
 

@@ -14,7 +14,7 @@ _SIGHTINGS = 6
 _LABELS = 2
 
 
-def write_dataset(folder: Path, *, people: int = 140, test_people: int = 40, seed: int = 0) -> Path:
+def write_dataset(folder: Path, *, people: int = 200, test_people: int = 40, seed: int = 0) -> Path:
     """Write train.csv, labels.csv, gallery.csv and query.csv, and return one query's image.
 
     Each person is seen six times. A training person has two labels, from different cameras; the

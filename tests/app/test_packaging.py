@@ -36,5 +36,5 @@ def test_the_demo_runs_from_an_installed_wheel(tmp_path, monkeypatch):
 
     assert not image.exists()
     assert ranking["verdict"] != "uncalibrated"
-    assert ranking["matches"][0]["identity"] == "synthetic-0-140"
+    assert ranking["matches"][0]["identity"] == "synthetic-0-200"
     assert not (tmp_path / "spred-data").exists()

@@ -38,7 +38,7 @@ def strangers(rng, people):
 
 
 def test_too_few_people_are_uncalibrated():
-    assert calibrate([strangers(np.random.default_rng(0), 14)]) is None
+    assert calibrate([strangers(np.random.default_rng(0), 29)]) is None
     assert calibrate([]) is None
 
 
