@@ -9,7 +9,8 @@ from support import COMMAND, rows_of
 
 
 def run(home, *arguments, cwd=None, **environment):
-    environment = os.environ | {"SPRED_HOME": str(home.settings.home)} | environment
+    settings = {"SPRED_HOME": str(home.settings.home), "SPRED_BACKBONE": home.settings.backbone}
+    environment = os.environ | settings | environment
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
 
