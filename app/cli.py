@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from spred_reid.app.commands import data, demo, learning, searching, serving
+from spred_reid.app.commands import benchmark, data, demo, learning, searching, serving
 from spred_reid.app.commands.terminal import err
 from spred_reid.catalog.errors import InvalidInputError, ReidError
 
@@ -20,8 +20,11 @@ for command in (
     serving.serve,
     data.ingest,
     learning.update,
+    learning.cancel,
     searching.query,
     searching.evaluate,
+    benchmark.benchmark,
+    learning.weights,
 ):
     cli.command()(command)
 cli.add_typer(serving.keys, name="keys")

@@ -10,6 +10,7 @@ from spred_reid.catalog.errors import ConflictError
 from spred_reid.catalog.tables import now
 from spred_reid.service import schedule, update
 from spred_reid.service.installation import Installation
+from spred_reid.service.options import Options
 from spred_reid.service.settings import Settings
 
 _log = structlog.get_logger()
@@ -38,8 +39,6 @@ def start_scheduler(installation: Installation) -> BackgroundScheduler:
 def fire(installation: Installation) -> None:
     due = schedule.last_due(installation.settings, now())
     try:
-        _log.info(
-            "scheduled update started", update=update.start(installation, update.Options(), due)
-        )
+        _log.info("scheduled update started", update=update.start(installation, Options(), due))
     except ConflictError as error:
         _log.info("scheduled update left to another", reason=str(error))

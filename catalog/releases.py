@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, insert, literal, select, update
 
@@ -14,6 +14,13 @@ from spred_reid.catalog.tables import MAX_ID, crops, head, release_batches, rele
 Verdict = Literal["passed", "rejected", "unproven"]
 
 
+class Known(NamedTuple):
+    """The ids of the newest label and pair that an update knew of."""
+
+    labels_through: int
+    pairs_through: int
+
+
 @dataclass(frozen=True)
 class Release:
     id: int
@@ -21,7 +28,10 @@ class Release:
     update_id: int
     created_at: datetime
     verdict: Verdict
+    recipe: str
     backbone: str
+    origin: str | None
+    training_seconds: float
     precision: str
     old_share: float
     inputs_digest: str
@@ -63,21 +73,19 @@ def lineage(connection: Connection, release: Release | None) -> list[Release]:
     return line
 
 
-def add(
-    connection: Connection, crop_ids: Sequence[int], labels_through: int, **values: object
-) -> Release:
+def add(connection: Connection, crop_ids: Sequence[int], known: Known, **values: object) -> Release:
     """Register a release with the crops that it took as input, less any deleted since."""
     release_id = connection.execute(insert(releases).returning(releases.c.id), values).scalar_one()
     for chunk in chunks(crop_ids):
         present = select(literal(release_id), crops.c.id).where(crops.c.id.in_(chunk))
         connection.execute(insert(release_crops).from_select(["release_id", "crop_id"], present))
     its_batches = (
-        select(release_crops.c.release_id, crops.c.batch_id, literal(labels_through))
+        select(release_crops.c.release_id, crops.c.batch_id, *map(literal, known))
         .join(crops)
         .where(release_crops.c.release_id == release_id)
         .distinct()
     )
-    columns = ["release_id", "batch_id", "labels_through"]
+    columns = ["release_id", "batch_id", *Known._fields]
     connection.execute(insert(release_batches).from_select(columns, its_batches))
     return get(connection, release_id)
 

@@ -134,12 +134,22 @@ labels = _entity(
     Column("author", Text, nullable=False),
 )
 
+# Append-only, with the lower crop id first. The latest row for two tracks stands.
+pairs = _entity(
+    "pairs",
+    _link("first_id", "crops", index=True),
+    _link("second_id", "crops", index=True),
+    Column("same", Boolean),  # null is unsure, and withdraws an earlier answer
+    Column("author", Text, nullable=False),
+)
+
 updates = _entity(
     "updates",
     Column("state", Text, nullable=False, index=True),
     Column("options", JSON, nullable=False),
     Column("scheduled_for", Instant, unique=True),
     Column("heartbeat_at", Instant, nullable=False),
+    Column("cancelling", Boolean, nullable=False, default=False),
     Column("finished_at", Instant),
     Column("progress", Float, nullable=False, default=0),
     Column("task", Text),
@@ -154,7 +164,10 @@ releases = _entity(
     Column("parent_id", _ID, ForeignKey("releases.id")),
     Column("update_id", _ID, ForeignKey("updates.id"), nullable=False),
     Column("verdict", Text, nullable=False),
+    Column("recipe", Text, nullable=False),
     Column("backbone", Text, nullable=False),
+    Column("origin", Text),  # the digest of the user's checkpoint that the weights descend from
+    Column("training_seconds", Float, nullable=False),
     Column("precision", Text, nullable=False),
     Column("old_share", Float, nullable=False),
     Column("inputs_digest", Text, nullable=False),
@@ -178,7 +191,18 @@ release_batches = Table(
     metadata,
     _link("release_id", "releases", key=True),
     _link("batch_id", "batches", key=True),
-    Column("labels_through", _ID, nullable=False),  # the newest label that the release knew of
+    # The newest label and pair that the release knew of.
+    Column("labels_through", _ID, nullable=False),
+    Column("pairs_through", _ID, nullable=False),
+)
+
+suggestions = _entity(
+    "suggestions",
+    _link("release_id", "releases"),
+    _link("first_id", "crops", index=True),
+    _link("second_id", "crops", index=True),
+    Column("strength", Float, nullable=False),
+    Index(None, "release_id", "strength"),
 )
 
 embeddings = Table(

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, union
 
 from spred_reid.catalog.batches import TRAINABLE
 from spred_reid.catalog.labels import STANDING
@@ -12,6 +12,7 @@ from spred_reid.catalog.tables import (
     crops,
     identities,
     labels,
+    pairs,
     release_batches,
     release_crops,
     sites,
@@ -57,20 +58,12 @@ def pending(connection: Connection, release_ids: Collection[int]) -> list[Exampl
     taken = exists().where(
         release_crops.c.crop_id == crops.c.id, release_crops.c.release_id.in_(release_ids)
     )
-    known = (
-        select(release_batches.c.batch_id, func.max(release_batches.c.labels_through).label("id"))
-        .where(release_batches.c.release_id.in_(release_ids))
-        .group_by(release_batches.c.batch_id)
-        .subquery()
+    news = union(
+        _batches_told_of(labels.c.crop_id, release_batches.c.labels_through, release_ids),
+        _batches_told_of(pairs.c.first_id, release_batches.c.pairs_through, release_ids),
+        _batches_told_of(pairs.c.second_id, release_batches.c.pairs_through, release_ids),
     )
-    relabelled = (
-        select(crops.c.batch_id)
-        .join_from(labels, crops, crops.c.id == labels.c.crop_id)
-        .join(known, known.c.batch_id == crops.c.batch_id)
-        .where(labels.c.id > known.c.id)
-        .correlate(None)
-    )
-    query = _EXAMPLES.where(~taken | crops.c.batch_id.in_(relabelled))
+    query = _EXAMPLES.where(~taken | crops.c.batch_id.in_(news))
     return [Example(*row) for row in connection.execute(query)]
 
 
@@ -78,3 +71,22 @@ def labelled(connection: Connection) -> list[Example]:
     """Every crop with a standing identity, in the batches that may train."""
     query = _EXAMPLES.where(identities.c.id.is_not(None))
     return [Example(*row) for row in connection.execute(query)]
+
+
+def _batches_told_of(
+    crop_id: ColumnElement[int], through: ColumnElement[int], release_ids: Collection[int]
+) -> Select[int]:
+    """The batches with a statement, in `crop_id`'s table, newer than those releases knew of."""
+    known = (
+        select(release_batches.c.batch_id, func.max(through).label("id"))
+        .where(release_batches.c.release_id.in_(release_ids))
+        .group_by(release_batches.c.batch_id)
+        .subquery()
+    )
+    return (
+        select(crops.c.batch_id)
+        .join_from(crop_id.table, crops, crops.c.id == crop_id)
+        .join(known, known.c.batch_id == crops.c.batch_id)
+        .where(crop_id.table.c.id > known.c.id)
+        .correlate(None)
+    )

@@ -25,6 +25,7 @@ class Update:
     created_at: datetime
     scheduled_for: datetime | None
     heartbeat_at: datetime
+    cancelling: bool
     finished_at: datetime | None
     progress: float
     task: str | None
@@ -55,7 +56,7 @@ def get(connection: Connection, update_id: int) -> Update:
 
 def expire(connection: Connection) -> None:
     """Fail the updates whose process has died."""
-    reason = "Its process stopped without finishing. The live release is as it was; run it again."
+    reason = "Its process stopped. The live release is as it was; run it again to resume."
     query = update(updates).where(_ACTIVE, updates.c.heartbeat_at < now() - LEASE)
     connection.execute(query.values(state="failed", reason=reason, finished_at=now(), task=None))
 
@@ -80,6 +81,17 @@ def try_start(connection: Connection, update_id: int) -> bool:
         return False
     touch(connection, update_id, state="running")
     return True
+
+
+def cancel(connection: Connection, update_id: int | None) -> int:
+    """Ask an update, or else the running one, to stop. Its own process does so, and says so."""
+    expire(connection)
+    found = get(connection, update_id) if update_id else latest(connection, state="running")
+    if found is None or found.finished_at:
+        cause = f"Update {found.id} is already {found.state}" if found else "No update is running"
+        raise ConflictError(f"{cause}, so there is nothing to cancel.")
+    connection.execute(update(updates).where(updates.c.id == found.id).values(cancelling=True))
+    return found.id
 
 
 def touch(connection: Connection, update_id: int, *, note: str = "", **values: object) -> None:

@@ -10,7 +10,7 @@ import onnxruntime
 from PIL import Image
 
 from spred_reid.indexer import images
-from spred_reid.indexer.arrays import Vectors
+from spred_reid.indexer.arrays import Pixels, Vectors
 
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
@@ -37,7 +37,8 @@ class Embedder:
 
     Images run one at a time: dynamic INT8 scales activations per run, so batching would make a
     vector depend on its neighbours. With `bulk`, each run takes one thread and `embed_files`
-    runs one per core, for throughput; otherwise a run spreads over the cores, for latency.
+    runs one per core, for throughput; otherwise a run spreads over the cores, for latency. Only
+    a float graph on a GPU takes batches.
     """
 
     def __init__(
@@ -58,18 +59,30 @@ class Embedder:
         if device == "cuda" and not self.on_gpu:
             raise NoCudaError
         _, height, width, _ = self._session.get_inputs()[0].shape
-        self._size = (height, width)
-        self._parallel_runs = CORES if bulk else 1
+        self.size = (height, width)
+        quantised = self._session.get_modelmeta().producer_name == "onnx.quantize"
+        self._batched = self.on_gpu and not quantised
+        # Beyond a few threads, decoding alone only contends for the interpreter.
+        self._parallel_runs = min(CORES, 4 if self._batched else CORES) if bulk else 1
         self.dimensions = len(self.embed(Image.new("RGB", (width, height))))
 
     def embed(self, image: Image.Image) -> Vectors:
         """The (D,) vector of a decoded image."""
-        (vectors,) = self._session.run(None, {"pixels": images.resize(image, self._size)[None]})
-        vector: Vectors = vectors[0]
+        vector: Vectors = self._run(images.resize(image, self.size)[None])[0]
         return vector
 
     def embed_files(self, files: Iterable[bytes]) -> Vectors:
-        """The (N, D) vectors of encoded images."""
+        """The (N, D) vectors of encoded images, which on a GPU make one batch."""
+
+        def read(data: bytes) -> Pixels:
+            return images.resize(images.decode(data), self.size)
+
         with ThreadPoolExecutor(self._parallel_runs) as pool:
-            vectors = list(pool.map(lambda data: self.embed(images.decode(data)), files))
+            if self._batched and (pixels := list(pool.map(read, files))):
+                return self._run(np.stack(pixels))
+            vectors = list(pool.map(lambda data: self._run(read(data)[None]), files))
         return np.array(vectors, dtype=np.float32).reshape(-1, self.dimensions)
+
+    def _run(self, pixels: Pixels) -> Vectors:
+        vectors: Vectors = self._session.run(None, {"pixels": pixels})[0]
+        return vectors

@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
+import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 
-def quantise(source: Path, target: Path) -> None:
-    """Quantise the weights of every matrix product, per output channel."""
+def quantise(source: Path, target: Path) -> bool:
+    """Quantise the weights of every matrix product, per output channel. False if it has none."""
     # It advises, on the root logger, a clean-up pass that the exporter has already made.
     logging.disable(logging.WARNING)
     try:
@@ -22,3 +23,4 @@ def quantise(source: Path, target: Path) -> None:
         )
     finally:
         logging.disable(logging.NOTSET)
+    return any(node.op_type == "MatMulInteger" for node in onnx.load(target).graph.node)

@@ -9,7 +9,7 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer.embedder import Embedder, NoCudaError
 from spred_reid.service.installation import Installation
 
-Artifact = Literal["graph", "checkpoint", "anchors"]
+Artifact = Literal["graph", "checkpoint", "anchors", "danet"]
 
 
 def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:

@@ -1,12 +1,13 @@
 """Make a candidate release from an update's inputs, and judge it against the live one."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from spred_reid.catalog import releases
+from spred_reid.catalog import pairs, releases
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
@@ -64,20 +65,20 @@ class Candidate:
             Gate(name="index", passed=None, detail="Not measured until it is about to go live."),
         ]
         calibration = probes.calibrate(vectors) if parity.passed else None
-        files = artifacts.store(
-            self._installation,
-            {"graph": graph, "checkpoint": workspace.checkpoint, "anchors": workspace.anchors},
-        )
+        files = self._store(graph)
         with self._installation.database.write() as connection:
             lease.confirm(connection)
-            return releases.add(
+            made = releases.add(
                 connection,
                 inputs.taken_ids,
-                inputs.labels_through,
+                inputs.known,
                 parent_id=inputs.live and inputs.live.id,
                 update_id=lease.update_id,
                 verdict=gates.verdict(report, first=inputs.live is None),
-                backbone=self._settings.backbone,
+                recipe=self._settings.recipe,
+                backbone=inputs.backbone,
+                origin=inputs.origin,
+                training_seconds=float(workspace.seconds.read_text()),
                 precision=precision,
                 old_share=old_share,
                 inputs_digest=inputs.digest,
@@ -90,6 +91,19 @@ class Candidate:
                 },
                 calibration=calibration and asdict(calibration),
             )
+            pairs.suggest(connection, made.id, json.loads(workspace.links.read_text()))
+        return made
+
+    def _store(self, graph: Path) -> dict[str, dict[str, str]]:
+        workspace = self._workspace
+        paths: dict[artifacts.Artifact, Path] = {
+            "graph": graph,
+            "checkpoint": workspace.checkpoint,
+            "anchors": workspace.anchors,
+        }
+        if workspace.danet.exists():
+            paths["danet"] = workspace.danet
+        return artifacts.store(self._installation, paths)
 
     def _embed_probes(self, embedder: Embedder, whose: str, until: float) -> dict[int, Vectors]:
         crop_ids = self._inputs.probes.crop_ids
@@ -101,6 +115,8 @@ class Candidate:
         return vectors
 
     def _choose_old_share(self, rival_vectors: Mapping[int, Vectors]) -> float:
+        if self._workspace.old_share.exists():
+            return float(self._workspace.old_share.read_text())
         probes = self._inputs.probes.among(rival_vectors)
         rival = probes.score(rival_vectors)
         if sum(map(len, rival.values())) < self._settings.gate_min_people:
@@ -122,9 +138,9 @@ class Candidate:
     def _choose_graph(self) -> tuple[str, Path, Embedder, Gate]:
         """The fastest precision that agrees with torch, or else float32."""
         graphs = {"float32": self._workspace.graph}
-        if not uses_gpu(self._settings):
-            graphs = {"int8": self._workspace.folder / "int8.onnx"} | graphs
-            quantise(graphs["float32"], graphs["int8"])
+        int8 = self._workspace.folder / "int8.onnx"
+        if not uses_gpu(self._settings) and quantise(graphs["float32"], int8):
+            graphs = {"int8": int8} | graphs
         reference = np.load(self._workspace.parity_vectors)
         for precision, graph in graphs.items():
             embedder = artifacts.embedder(self._installation, graph.read_bytes(), bulk=True)
@@ -143,8 +159,8 @@ class Candidate:
         teacher = self._inputs.teacher
         if self._rival is None:
             return Gate(name="latency", passed=None, detail=gates.NO_RIVAL)
-        if teacher is None or teacher.precision != precision:
-            detail = "Not measured: the live release has another backbone or precision."
+        if teacher is None or (teacher.precision, self._rival.size) != (precision, embedder.size):
+            detail = "Not measured: the live release has other weights, precision or input size."
             return Gate(name="latency", passed=None, detail=detail)
         pictures = [images.decode(data) for data in self._parity_files()[:_LATENCY_CROPS]]
         return gates.latency(embedder, self._rival, pictures, self._settings)

@@ -29,6 +29,45 @@ class Evaluation(BaseModel):
     """Queries whose person is not in the gallery under another camera."""
 
 
+class TestSet:
+    """Queries and a gallery of known people, checked before any minutes are spent on embedding."""
+
+    def __init__(self, queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
+        self._entries, self._queries = [*queries, *gallery], len(queries)
+        for entry in self._entries:
+            entry.read(1)
+        _check_scorable(queries, gallery)
+
+    def score(
+        self, installation: Installation, *, release_id: int | None = None, report: Report = quiet
+    ) -> Evaluation:
+        """mAP and Rank-1 in percent, through the graph that is served."""
+        with installation.database.read() as connection:
+            release = (
+                releases.live(connection)
+                if release_id is None
+                else releases.get(connection, release_id)
+            )
+        if release is None:
+            raise NoReleaseError
+
+        entries = self._entries
+        sightings = metrics.Sightings(
+            embed_entries(installation, release, entries, report),
+            np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
+            np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
+        )
+        asks = np.arange(len(entries)) < self._queries
+        scores = metrics.score(sightings[asks], sightings[~asks])
+        return Evaluation(
+            release=release.id,
+            mean_average_precision=round(scores.average_precision.mean(), 2),
+            rank1=round(scores.rank1.mean(), 2),
+            queries=len(scores.rank1),
+            skipped=self._queries - len(scores.rank1),
+        )
+
+
 def evaluate(
     installation: Installation,
     query_manifest: Path,
@@ -37,38 +76,11 @@ def evaluate(
     release_id: int | None = None,
     report: Report = quiet,
 ) -> Evaluation:
-    """mAP and Rank-1 in percent, through the graph that is served."""
     queries, gallery = (
         sources.from_manifest(path, ["camera", "identity"])
         for path in (query_manifest, gallery_manifest)
     )
-    entries = queries + gallery
-    for entry in entries:
-        entry.read(1)  # a missing file or a bad row should not wait for minutes of embedding
-    _check_scorable(queries, gallery)
-    with installation.database.read() as connection:
-        release = (
-            releases.live(connection)
-            if release_id is None
-            else releases.get(connection, release_id)
-        )
-    if release is None:
-        raise NoReleaseError
-
-    sightings = metrics.Sightings(
-        _vectors(installation, release, entries, report),
-        np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
-        np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
-    )
-    asks = np.arange(len(entries)) < len(queries)
-    scores = metrics.score(sightings[asks], sightings[~asks])
-    return Evaluation(
-        release=release.id,
-        mean_average_precision=round(scores.average_precision.mean(), 2),
-        rank1=round(scores.rank1.mean(), 2),
-        queries=len(scores.rank1),
-        skipped=len(queries) - len(scores.rank1),
-    )
+    return TestSet(queries, gallery).score(installation, release_id=release_id, report=report)
 
 
 def _check_scorable(queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
@@ -87,7 +99,7 @@ def _check_scorable(queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
         )
 
 
-def _vectors(
+def embed_entries(
     installation: Installation, release: Release, entries: Sequence[Entry], report: Report
 ) -> Vectors:
     """Embed the files. One that is also in the live gallery has its vector there already."""

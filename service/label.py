@@ -1,6 +1,7 @@
 """Record who crops show, and give the labels back."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -11,6 +12,7 @@ from spred_reid.catalog.sheets import read_sheet, write_sheet
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.installation import Installation
 
+M = TypeVar("M", bound=BaseModel)
 _EXPORT_COLUMNS = ("batch", "file", "identity", "site", "crop_id", "author", "labelled_at")
 
 
@@ -37,16 +39,10 @@ class Labelled(BaseModel):
 
 def add_labels(installation: Installation, rows: Mapping[int, object], *, author: str) -> Labelled:
     """Record what should each be a `Statement`, keyed by the number to reject it under."""
-    statements, reasons = {}, {}
-    for row, value in rows.items():
-        try:
-            statements[row] = Statement.model_validate(value)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            reasons[row] = f"{'.'.join(map(str, fault['loc'])) or 'label'}: {fault['msg']}."
+    statements, reasons = validate(Statement, rows)
     for chunk in chunks(list(statements.items())):
         reasons |= _record(installation, chunk, author)
-    return _outcome(len(rows) - len(reasons), reasons)
+    return outcome(len(rows) - len(reasons), reasons)
 
 
 def import_labels(
@@ -64,13 +60,30 @@ def import_labels(
     }
     result = add_labels(installation, rows, author=author)
     reasons = {rejected.row: rejected.reason for rejected in result.rejected}
-    return _outcome(result.accepted, reasons | {row: fault for row, _, fault in sheet if fault})
+    return outcome(result.accepted, reasons | {row: fault for row, _, fault in sheet if fault})
 
 
 def export_labels(installation: Installation) -> Iterator[str]:
     """The labels that stand, as CSV lines that `import_labels` reads back."""
     with installation.database.read() as connection:
         yield from write_sheet(_EXPORT_COLUMNS, labels.standing(connection))
+
+
+def validate(model: type[M], rows: Mapping[int, object]) -> tuple[dict[int, M], dict[int, str]]:
+    """The rows that fit a model, and why each of the others does not."""
+    sound, reasons = {}, {}
+    for row, value in rows.items():
+        try:
+            sound[row] = model.model_validate(value)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            reasons[row] = f"{'.'.join(map(str, fault['loc'])) or 'label'}: {fault['msg']}."
+    return sound, reasons
+
+
+def outcome(accepted: int, reasons: Mapping[int, str]) -> Labelled:
+    rejected = [RejectedRow(row=row, reason=reason) for row, reason in sorted(reasons.items())]
+    return Labelled(accepted=accepted, rejected=rejected)
 
 
 def _record(
@@ -93,11 +106,6 @@ def _record(
         present = labels.append(connection, list(resolved.values()), author)
     gone = {row: crop_id for row, (crop_id, _) in resolved.items() if crop_id not in present}
     return reasons | {row: str(crops.not_found(crop_id)) for row, crop_id in gone.items()}
-
-
-def _outcome(accepted: int, reasons: Mapping[int, str]) -> Labelled:
-    rejected = [RejectedRow(row=row, reason=reason) for row, reason in sorted(reasons.items())]
-    return Labelled(accepted=accepted, rejected=rejected)
 
 
 def _crop_id(statement: Statement, named: Mapping[str, Sequence[tuple[str, str, int]]]) -> int:

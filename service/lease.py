@@ -10,11 +10,16 @@ from sqlalchemy.exc import OperationalError
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.database import Database
-from spred_reid.catalog.errors import ConflictError
+from spred_reid.catalog.errors import ConflictError, ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service.progress import Report
 
 _HEARTBEAT = 2.0  # seconds
+
+
+class CancelledError(ReidError):
+    def __init__(self, update_id: int) -> None:
+        super().__init__(f"Update {update_id} was cancelled. The live release is as it was.")
 
 
 class Lease:
@@ -27,7 +32,7 @@ class Lease:
         self._database, self._report, self._note = database, report, note
         self._progress = 0.0
         self._task: str | None = None
-        self._lapsed: ConflictError | None = None
+        self._stopped: ReidError | None = None
         self._ended = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
 
@@ -47,16 +52,18 @@ class Lease:
                 time.sleep(_HEARTBEAT)
 
     def confirm(self, connection: Connection) -> None:
-        """Fence a transaction: raises unless the lease is still held."""
+        """Fence a transaction: raises unless the lease is still held, and still wanted."""
         updates.touch(connection, self.update_id)
+        if updates.get(connection, self.update_id).cancelling:
+            raise CancelledError(self.update_id)
 
     def until(self, end: float) -> Report:
         """A report for tasks that take the update's progress from where it is to `end`."""
         start = self._progress
 
         def report(task: str, done: float, total: float) -> None:
-            if self._lapsed:
-                raise self._lapsed
+            if self._stopped:
+                raise self._stopped
             self._task = task
             self._progress = max(self._progress, start + (end - start) * done / total)
             self._report(task, done, total)
@@ -73,6 +80,7 @@ class Lease:
 
     def _try_start(self) -> bool:
         with self._database.write() as connection:
+            self.confirm(connection)
             return updates.try_start(connection, self.update_id)
 
     def _record(self, note: str = "", /, **values: object) -> None:
@@ -83,8 +91,11 @@ class Lease:
         while not self._ended.wait(_HEARTBEAT):
             try:
                 self._record(progress=self._progress, task=self._task)
+                with self._database.read() as connection:
+                    if updates.get(connection, self.update_id).cancelling:
+                        self._stopped = CancelledError(self.update_id)
             except OperationalError:
                 continue  # the lease outlasts many missed beats
             except ConflictError as error:
-                self._lapsed = error
+                self._stopped = error
                 return

@@ -30,9 +30,12 @@ class ReleaseView(BaseModel):
     parent_id: int | None
     update_id: int
     created_at: datetime
+    recipe: str
     backbone: str
     precision: str
     old_share: float
+    training_seconds: float
+    """Of labelling and training alone; after a kill, of the part that was resumed."""
     site_scores: dict[str, float]
     """Held-out mAP by site."""
     calibrated_on: int | None
@@ -49,6 +52,12 @@ def list_releases(installation: Installation) -> list[ReleaseView]:
 def show(installation: Installation, release_id: int) -> ReleaseView:
     with installation.database.read() as connection:
         return _view(releases.get(connection, release_id), read_head(connection).release_id)
+
+
+def checkpoint(installation: Installation, release_id: int) -> bytes:
+    """A release's weights, as a safetensors file from which an update can start."""
+    with installation.database.read() as connection:
+        return artifacts.load(installation, releases.get(connection, release_id), "checkpoint")
 
 
 def promote(

@@ -3,11 +3,18 @@
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -18,7 +25,8 @@ from sqlalchemy import URL
 from tzlocal import get_localzone_name
 
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.trainer.job import BackboneName, Effort
+from spred_reid.service.deadline import Deadline
+from spred_reid.trainer.job import BackboneName, Effort, RecipeName
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -35,10 +43,15 @@ class Settings(BaseSettings):
     max_upload_mib: PositiveInt = 512
     false_match_rate: Share = 0.01
 
-    backbone: BackboneName = "small"
+    recipe: RecipeName = "open"
+    backbone: BackboneName | None = None
+    weights_dir: Path | None = None
+    checkpoint: Path | None = None
+    deadline: Deadline | None = None
     effort: Effort | None = None
     iterations: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+    danet_iterations: NonNegativeInt | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     min_pending_crops: int = Field(200, ge=8)
     max_pending_crops: int | None = Field(None, ge=8)
@@ -58,10 +71,10 @@ class Settings(BaseSettings):
     def database_url(self) -> URL:
         return URL.create("sqlite", database=str(self.home / "catalog.db"))
 
-    @field_validator("home")
+    @field_validator("home", "weights_dir", "checkpoint")
     @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().resolve()
 
     @field_validator("schedule")
     @classmethod
@@ -85,9 +98,9 @@ class Settings(BaseSettings):
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
 
     @classmethod
-    def load(cls) -> Self:
+    def load(cls, **overrides: Any) -> Self:
         try:
-            return cls()
+            return cls(**overrides)
         except tomllib.TOMLDecodeError as error:
             raise InvalidInputError(f"spred.toml is not valid TOML: {error}. Mend it.") from error
         except ValidationError as error:

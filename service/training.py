@@ -3,13 +3,17 @@
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from spred_reid.catalog import crops
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
-from spred_reid.service import artifacts
+from spred_reid.catalog.tables import now
+from spred_reid.service import artifacts, deadline
 from spred_reid.service.browse import crop_images
 from spred_reid.service.fusion import OLD_SHARES
 from spred_reid.service.holdout import is_held_out
@@ -21,40 +25,74 @@ from spred_reid.trainer.job import UNKNOWN, DeclinedError, Event, Job, Stage, Wo
 _PARITY_CROPS = 64
 
 
-def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) -> Job:
+class KilledError(ReidError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The trainer was killed. Run the update again to resume, "
+            "or if memory ran out, lower SPRED_MAX_PENDING_CROPS."
+        )
+
+
+def describe(
+    installation: Installation, inputs: Inputs, deleted: Collection[int] = frozenset()
+) -> Job:
     settings = inputs.settings
     # Held-out crops from earlier nights come along, to keep their people's new clusters out too.
     markers = [e for e in inputs.probes.held_out().examples if e.site in inputs.sites]
-    examples = {example.crop_id: example for example in [*inputs.examples, *markers]}
-    probe_ids = inputs.probes.crop_ids if inputs.teacher else []
-
-    workspace.images.mkdir(parents=True)
-    present = set()
-    for chunk in chunks(sorted({*examples, *probe_ids}), 256):
-        for crop_id, data in crop_images(installation, chunk).items():
-            workspace.image(crop_id).write_bytes(data)
-            present.add(crop_id)
-    if teacher := inputs.teacher:
-        workspace.parent_checkpoint.write_bytes(artifacts.load(installation, teacher, "checkpoint"))
-        workspace.parent_anchors.write_bytes(artifacts.load(installation, teacher, "anchors"))
-
-    rows = [example for crop_id, example in examples.items() if crop_id in present]
-    crop_ids = [row.crop_id for row in rows]
-    job = Job(
+    rows = [e for e in dict.fromkeys([*inputs.examples, *markers]) if e.crop_id not in deleted]
+    crop_ids, tracks = [row.crop_id for row in rows], {row.sighting for row in rows}
+    pairs = [pair for pair in inputs.pairs if {pair.first, pair.second} <= tracks]
+    end = (
+        deadline.resolve(settings.deadline, now(), settings.timezone) if settings.deadline else None
+    )
+    with installation.database.read() as connection:
+        gallery_crops = crops.counts(connection)["searchable"]
+    return Job(
         crop_ids=crop_ids,
+        track_ids=[row.sighting for row in rows],
         camera_ids=[row.camera_id for row in rows],
         person_ids=[row.person_id or UNKNOWN for row in rows],
         held_out=[is_held_out(row) for row in rows],
-        probe_ids=[crop_id for crop_id in probe_ids if crop_id in present],
+        same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
+        different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
+        probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),
         old_shares=OLD_SHARES,
-        backbone=settings.backbone,
+        recipe=settings.recipe,
+        backbone=inputs.backbone,
+        follows=inputs.teacher is not None,
+        weights_folder=str(settings.weights_dir) if settings.weights_dir else None,
+        checkpoint=str(settings.checkpoint) if settings.checkpoint else None,
+        deadline=end.timestamp() if end else None,
+        gallery_crops=gallery_crops,
         device=settings.device,
         effort=settings.effort,
         iterations=settings.iterations,
         learning_rate=settings.learning_rate,
+        danet_iterations=settings.danet_iterations,
         seed=settings.seed,
     )
+
+
+def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) -> Job:
+    """Fill the workspace. The job is written last, so a workspace that has one is complete."""
+    job = describe(installation, inputs)
+    if not workspace.job.exists():
+        workspace.images.mkdir(parents=True, exist_ok=True)
+        deleted = {*job.crop_ids, *job.probe_ids}
+        for chunk in chunks(sorted(deleted), 256):
+            for crop_id, data in crop_images(installation, chunk).items():
+                workspace.image(crop_id).write_bytes(data)
+                deleted.remove(crop_id)
+        job = replace(describe(installation, inputs, deleted), deadline=job.deadline)
+        parent_files: dict[artifacts.Artifact, Path] = {
+            "checkpoint": workspace.parent_checkpoint,
+            "anchors": workspace.parent_anchors,
+            "danet": workspace.parent_danet,
+        }
+        for name, path in parent_files.items():
+            if inputs.teacher and name in inputs.teacher.files:
+                path.write_bytes(artifacts.load(installation, inputs.teacher, name))
     workspace.write_job(job)
     return job
 
@@ -92,6 +130,6 @@ def run_stage(
             child.kill()
             raise
     if child.returncode == -signal.SIGKILL:
-        raise ReidError("The trainer was killed, likely for memory. Lower SPRED_MAX_PENDING_CROPS.")
+        raise KilledError
     if child.returncode:
         raise ReidError(f"The trainer crashed. It ended with:\n{log.read_text()[-2000:]}")

@@ -1,7 +1,6 @@
 """An update: learn from what has arrived, and go live only on passing the gates."""
 
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -10,37 +9,27 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
 from spred_reid.catalog import releases, updates
 from spred_reid.catalog.errors import ConflictError, ReidError
 from spred_reid.catalog.updates import Outcome, State
-from spred_reid.service import inputs, release
+from spred_reid.service import inputs, release, scratch
 from spred_reid.service.candidate import Candidate
 from spred_reid.service.gates import Gate
 from spred_reid.service.installation import Installation
-from spred_reid.service.lease import Lease
+from spred_reid.service.lease import CancelledError, Lease
+from spred_reid.service.options import Options
 from spred_reid.service.progress import Report, quiet
-from spred_reid.trainer.job import BackboneName, DeclinedError, Effort, RecipeName, Workspace
+from spred_reid.trainer.job import DeclinedError
 
 _NICENESS = 10
-
-
-class Options(BaseModel):
-    """Each overrides the setting of the same name for one update."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    recipe: RecipeName = "open"
-    backbone: BackboneName | None = None
-    effort: Effort | None = None
-    iterations: int | None = Field(None, ge=1, le=10**7)
-    seed: int | None = Field(None, ge=0, lt=2**32)
 
 
 class UpdateView(BaseModel):
     id: int
     state: State
+    cancelling: bool
     progress: float
     task: str | None
     outcome: Outcome | None
@@ -104,7 +93,7 @@ def run(
         except DeclinedError as error:
             outcome, release_id, reason = "skipped", None, str(error)
         except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
+            interrupted = isinstance(error, KeyboardInterrupt | CancelledError)
             with suppress(ConflictError):  # a lapsed update has been marked already
                 lease.finish(
                     "cancelled" if interrupted else "failed",
@@ -115,18 +104,23 @@ def run(
     return show(installation, update_id)
 
 
+def cancel(installation: Installation, update_id: int | None = None) -> UpdateView:
+    """Stop an update, or else the running one, within seconds. Nothing that it made goes live."""
+    with installation.database.write() as connection:
+        update_id = updates.cancel(connection, update_id)
+    return show(installation, update_id)
+
+
 def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | None, str | None]:
     """The outcome, the release and the reason. Raises DeclinedError when there is no work."""
     database = installation.database
     with database.read() as connection:
-        options = updates.get(connection, lease.update_id).options
-    overrides = {name: value for name, value in options.items() if name != "recipe"}
-    chosen = inputs.gather(installation, installation.settings.model_copy(update=overrides))
-    if len(chosen.examples) < chosen.settings.min_pending_crops:
-        raise DeclinedError(
-            f"{len(chosen.examples)} crops are pending after thinning tracks, and an update needs "
-            f"{chosen.settings.min_pending_crops}. Upload more, or lower SPRED_MIN_PENDING_CROPS."
+        settings = Options(**updates.get(connection, lease.update_id).options).over(
+            installation.settings
         )
+    chosen = scratch.interrupted(installation, settings) or inputs.gather(installation, settings)
+    if chosen.shortage:
+        raise DeclinedError(chosen.shortage)
 
     with database.read() as connection:
         candidate = releases.find(connection, inputs_digest=chosen.digest)
@@ -157,14 +151,13 @@ def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | N
 
 
 def _build(installation: Installation, chosen: inputs.Inputs, lease: Lease) -> releases.Release:
-    labelled = sum(example.identity is not None for example in chosen.examples)
-    lease.note(f"Learning from {len(chosen.examples)} crops, {labelled} of them labelled.")
-    shutil.rmtree(installation.scratch, ignore_errors=True)  # what a killed update left
-    workspace = Workspace(installation.scratch / f"update-{lease.update_id}")
-    try:
+    labelled = sum(track.identity is not None for track in chosen.tracks)
+    lease.note(
+        f"Learning from {len(chosen.taken_ids)} crops in {len(chosen.tracks)} tracks, "
+        f"with {labelled} of the tracks labelled and {len(chosen.pairs)} pair labels."
+    )
+    with scratch.workspace(installation, chosen) as workspace:
         return Candidate(installation, chosen, lease, workspace).build()
-    finally:
-        shutil.rmtree(workspace.folder, ignore_errors=True)
 
 
 def _objections(candidate: releases.Release) -> str:

@@ -18,6 +18,7 @@ from spred_reid.catalog import sources
 from spred_reid.service import embedding, ingest, label, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.options import Options
 from spred_reid.service.search import Query, search
 from spred_reid.service.settings import Settings
 
@@ -75,7 +76,7 @@ def put_night(home, dataset, batch, site=None):
 
 
 def run_update(home, **options):
-    return update.run(home, update.enqueue(home, update.Options(**options)))
+    return update.run(home, update.enqueue(home, Options(**options)))
 
 
 def ask(home, image, **query):

@@ -1,6 +1,7 @@
-"""`learn FOLDER`, or `export FOLDER OLD_SHARE`. Standard output carries events, one to a line.
+"""`estimate FOLDER`, `learn FOLDER`, or `export FOLDER OLD_SHARE`.
 
-Writing an event fails once the caller has gone, so the trainer never outlives it for long.
+Standard output carries events, one to a line. Writing one fails once the caller has gone, so the
+trainer never outlives it for long.
 """
 
 import sys
@@ -17,7 +18,9 @@ def main(stage: str, folder: str, old_share: str = "0") -> int:
             report=lambda task, done, total: Event("progress", task, done, total).emit(),
             note=lambda text: Event("note", text).emit(),
         )
-        if stage == "learn":
+        if stage == "estimate":
+            step.estimate()
+        elif stage == "learn":
             step.learn()
         else:
             step.export(float(old_share))

@@ -1,41 +1,33 @@
-"""DBSCAN on the k-reciprocal Jaccard distance (Zhong et al., CVPR 2017), in linear memory."""
-
-from dataclasses import dataclass
+"""DBSCAN on the Jaccard distance, with settings that the data chooses."""
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from spred_reid.indexer.arrays import Floats, Ids
+from spred_reid.indexer.arrays import Ids
+from spred_reid.trainer.neighbours import Neighbours, in_blocks
 
 OUTLIER = -1
-_CANDIDATES = 100  # a crop's distance is computed to this many nearest crops, and is 1 to the rest
-_BLOCK = 2**24  # values held at once
 # (k1, k2, min points), for people with from about 4 to about 30 crops each.
 _NEIGHBOURHOODS = ((6, 2, 2), (10, 3, 3), (14, 4, 3), (20, 6, 4), (30, 6, 4))
-_RADII = (0.5, 0.55, 0.6)
+_RADII = (0.55, 0.6, 0.65, 0.7)
+# Crops from one camera look alike, and would crowd the other cameras out of a neighbourhood.
+_SAME_CAMERA_HANDICAP = 0.08
+_JUDGED = 5000  # crops, evenly spread, on which a clustering's separation is measured
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """Each crop's nearest crops, itself first: (N, K) rows and their cosines."""
-
-    rows: Ids
-    cosines: Floats
-
-
-def cluster(features: Tensor) -> Ids:
+def cluster(features: Tensor, camera_ids: Ids) -> Ids:
     """Cluster (N, D) unit features under several settings, and keep the best separated result.
 
     Agreement with the labels would be a poor judge: training has pulled each person's labelled
     crops together, so the finest clustering always agrees best.
     """
-    neighbours = nearest_neighbours(features)
+    neighbours = Neighbours.of(features, camera_ids, _SAME_CAMERA_HANDICAP)
     candidates = []
     for k1, k2, min_points in _NEIGHBOURHOODS:
-        distances = jaccard_distances(neighbours, k1=k1, k2=k2)
+        distances = neighbours.jaccard_distances(k1=k1, k2=k2)
         candidates += [dbscan(neighbours, distances, eps=e, min_points=min_points) for e in _RADII]
     return max(candidates, key=lambda clusters: separation(features, clusters))
 
@@ -47,75 +39,38 @@ def separation(features: Tensor, clusters: Ids) -> float:
     """
     if clusters.max() < 1:
         return -np.inf
-    inside = features[clusters != OUTLIER]
-    own = torch.as_tensor(clusters[clusters != OUTLIER], device=features.device)
+    inside = torch.as_tensor(np.flatnonzero(clusters != OUTLIER), device=features.device)
+    own = torch.as_tensor(clusters, device=features.device)[inside]
     sizes = own.bincount()
-    sums = inside.new_zeros(len(sizes), inside.shape[1]).index_add_(0, own, inside)
-    total, step = 0.0, max(1, _BLOCK // len(sizes))
-    for block, mine in zip(inside.split(step), own[:, None].split(step), strict=True):
-        similarity = block @ sums.T
-        to_own = (similarity.gather(1, mine) - 1) / (sizes[mine] - 1).clamp(min=1)
-        to_next = (similarity / sizes).scatter(1, mine, -1).amax(dim=1, keepdim=True)
-        total += float((to_own - to_next).sum())
-    return total / len(features)
+    sums = features.new_zeros(len(sizes), features.shape[1]).index_add_(0, own, features[inside])
+    stride = 1 + len(inside) // _JUDGED
+    judged, mine = features[inside[::stride]], own[::stride, None]
+
+    def margins(block: slice) -> Tensor:
+        similarity = judged[block] @ sums.T
+        to_own = (similarity.gather(1, mine[block]) - 1) / (sizes[mine[block]] - 1).clamp(min=1)
+        return to_own - (similarity / sizes).scatter(1, mine[block], -1).amax(dim=1, keepdim=True)
+
+    return float(in_blocks(margins, judged, len(sizes)).mean()) * len(inside) / len(features)
 
 
-def nearest_neighbours(features: Tensor) -> Neighbours:
-    """features: (N, D), unit length."""
-    count = len(features)
-    rows, cosines = [], []
-    for block in torch.arange(count, device=features.device).split(max(1, _BLOCK // count)):
-        similarity = features[block] @ features.T
-        similarity[torch.arange(len(block)), block] = 2  # ahead even of an identical crop
-        nearest = similarity.topk(min(_CANDIDATES, count))
-        rows.append(nearest.indices)
-        cosines.append(nearest.values.clamp(max=1))
-    return Neighbours(torch.cat(rows).cpu().numpy(), torch.cat(cosines).double().cpu().numpy())
-
-
-def jaccard_distances(neighbours: Neighbours, *, k1: int, k2: int) -> Floats:
-    """The (N, K) distance from each crop to each of its neighbours."""
-    rows = neighbours.rows
-    count = len(rows)
-    mutual, close = _mutual(rows[:, :k1]), _mutual(rows[:, : k1 // 2 + 1])
-    # A neighbour brings its own close neighbours when over two thirds of them are in already.
-    overlap = (mutual @ close.T).multiply(mutual).multiply(1 / close.sum(axis=1)[None, :])
-    expanded = (mutual + (overlap > 2 / 3 + 1e-9).astype(np.float64) @ close) > 0
-    weights = _matrix(rows, np.exp(2 * neighbours.cosines)).multiply(expanded)
-    weights = weights.multiply(1 / weights.sum(axis=1)[:, None])
-    weights = sparse.csr_array(_matrix(rows[:, :k2]) @ weights / rows[:, :k2].shape[1])
-
-    shared = np.stack(
-        [weights.minimum(weights[column]).sum(axis=1) for column in rows.T], axis=1
-    ).reshape(count, -1)
-    distances: Floats = (1 - shared / (2 - shared)).clip(min=0)
-    return distances
-
-
-def dbscan(neighbours: Neighbours, distances: Floats, *, eps: float, min_points: int) -> Ids:
+def dbscan(neighbours: Neighbours, distances: Tensor, *, eps: float, min_points: int) -> Ids:
     """Each crop's cluster, numbered from 0, or OUTLIER."""
-    near = distances <= eps + 1e-6
-    core = near.sum(axis=1) >= min_points
-    reaches_core = near & core[neighbours.rows]
-    links = _matrix(neighbours.rows, (reaches_core & core[:, None]).astype(np.float64))
-    _, component = connected_components(links > 0, directed=False)
+    rows, near = neighbours.rows, distances <= eps + 1e-6
+    core = near.sum(dim=1) >= min_points
+    reaches_core = near & core[rows]
+    crop, place = (reaches_core & core[:, None]).nonzero().T
+    component = components(len(rows), crop.cpu().numpy(), rows[crop, place].cpu().numpy())
     # A crop joins its nearest core crop, which for a core crop is itself.
-    nearest = np.where(reaches_core, distances, np.inf).argmin(axis=1)
-    joined = component[neighbours.rows[np.arange(len(core)), nearest]]
-    clusters = np.full(len(core), OUTLIER)
-    clustered = reaches_core.any(axis=1)
+    nearest = distances.masked_fill(~reaches_core, torch.inf).argmin(dim=1, keepdim=True)
+    joined = component[rows.gather(1, nearest).squeeze(1).cpu().numpy()]
+    clustered = reaches_core.any(dim=1).cpu().numpy()
+    clusters = np.full(len(rows), OUTLIER)
     clusters[clustered] = np.unique(joined[clustered], return_inverse=True)[1]
     return clusters
 
 
-def _matrix(rows: Ids, values: Floats | None = None) -> sparse.csr_array:
-    count, width = rows.shape
-    data = np.ones(rows.size) if values is None else values.ravel()
-    return sparse.csr_array(
-        (data, (np.arange(count).repeat(width), rows.ravel())), shape=(count, count)
-    )
-
-
-def _mutual(rows: Ids) -> sparse.csr_array:
-    near = _matrix(rows)
-    return sparse.csr_array(near.multiply(near.T))
+def components(count: int, first: Ids, second: Ids) -> Ids:
+    """Number `count` things so that those linked, `first[i]` with `second[i]`, share a number."""
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1].astype(np.int64)

@@ -9,13 +9,13 @@ from spred_reid.trainer.network import Network
 
 
 class Served(nn.Module):
-    """A network with its projection worked out once."""
+    """A network followed by its projection."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
         # As a convolution, which quantisation leaves alone: this small step must stay exact.
-        matrix = network.projection.matrix()
+        matrix = network.projection.matrix
         self.project = nn.Conv1d(*matrix.shape, kernel_size=1)  # type: ignore[misc]
         self.project.weight = nn.Parameter(matrix.T[..., None].contiguous())
         self.project.bias = nn.Parameter(-network.projection.mean @ matrix)

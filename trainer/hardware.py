@@ -24,3 +24,8 @@ def has_bf16(device: torch.device) -> bool:
 
 def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+
+
+def pass_size(device: torch.device) -> int:
+    """Crops to embed at once. On a CPU, a small batch's activations stay in the cache."""
+    return 512 if device.type == "cuda" else 16

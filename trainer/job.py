@@ -2,14 +2,14 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, Self
 
-Stage = Literal["learn", "export"]
+Stage = Literal["estimate", "learn", "export"]
 Effort = Literal["quick", "full"]
-BackboneName = Literal["small", "tiny"]
-RecipeName = Literal["open"]
+BackboneName = Literal["small", "base", "resnet50", "tiny"]
+RecipeName = Literal["open", "spred", "spred-strong"]
 UNKNOWN = -1
 """The person of a crop that has no label."""
 
@@ -30,7 +30,7 @@ class Meter:
 
     def advance(self, work: float) -> None:
         self.done += work
-        self.report(self.task, self.done, self.total)
+        self.report(self.task, self.done, max(self.done, self.total))
 
 
 class DeclinedError(Exception):
@@ -46,20 +46,36 @@ class Job:
     """The lists describe the crops to learn from, row by row."""
 
     crop_ids: list[int]
+    track_ids: list[int]
+    """Shared by the crops of a track, and unique to a crop that has none."""
     camera_ids: list[int]
     person_ids: list[int]
     held_out: list[bool]
     """Labelled crops that must not train. They only mark their clusters to be left out too."""
-    probe_ids: list[int]
-    """Crops to embed under each of `old_shares`, for the caller to choose between."""
-    parity_ids: list[int]
-    """Crops to embed with the final weights, for the caller to check the graph against."""
-    old_shares: list[float]
     backbone: BackboneName
+    probe_ids: list[int] = field(default_factory=list)
+    """Crops to embed under each of `old_shares`, for the caller to choose between."""
+    parity_ids: list[int] = field(default_factory=list)
+    """Crops to embed with the final weights, for the caller to check the graph against."""
+    old_shares: list[float] = field(default_factory=list)
+    same_tracks: list[list[int]] = field(default_factory=list)
+    different_tracks: list[list[int]] = field(default_factory=list)
+    """Pairs of tracks that are known to show one person, and two."""
+    recipe: RecipeName = "open"
+    follows: bool = False
+    """Whether there is a parent to learn on from."""
+    weights_folder: str | None = None
+    checkpoint: str | None = None
+    """The user's own weights, for a step that has no parent."""
+    deadline: float | None = None
+    """When the whole update should be over, in seconds since the epoch."""
+    gallery_crops: int = 0
+    """How many crops the caller will embed before then."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     effort: Effort | None = None
     iterations: int | None = None
     learning_rate: float | None = None
+    danet_iterations: int | None = None
     seed: int = 0
 
 
@@ -72,14 +88,21 @@ class Workspace:
         self.job = folder / "job.json"
         self.images = folder / "images"
         self.parent_checkpoint = folder / "parent.safetensors"
-        self.parent_anchors = folder / "parent-anchors.npy"
+        self.parent_anchors = folder / "parent-anchors.safetensors"
+        self.parent_danet = folder / "parent-danet.safetensors"
+        # From `estimate`, the time that an update would take; from `learn`, that training took.
+        self.seconds = folder / "seconds.txt"
         # From `learn`.
+        self.savepoint = folder / "savepoint.pt"  # from which a run that was killed goes on
         self.learned = folder / "learned.safetensors"
         self.assignment = folder / "assignment.npy"  # each crop's class in the last round
         self.probe_vectors = folder / "probes.npy"  # (old shares, probes, D)
+        self.old_share = folder / "old-share.txt"  # instead, from a recipe that sets its own
+        self.links = folder / "links.json"  # [crop id, crop id, strength] of likely matches
+        self.danet = folder / "danet.safetensors"
         # From `export`.
         self.checkpoint = folder / "checkpoint.safetensors"
-        self.anchors = folder / "anchors.npy"
+        self.anchors = folder / "anchors.safetensors"
         self.graph = folder / "float32.onnx"
         self.parity_vectors = folder / "parity.npy"
 

@@ -1,53 +1,38 @@
-"""Decide who each crop shows for the next round: clustering, steered and overruled by labels."""
-
-from dataclasses import dataclass
+"""Decide who each track shows for the next round: clustering, steered and overruled by labels."""
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from spred_reid.indexer.arrays import Ids, Mask
 from spred_reid.trainer import clustering
+from spred_reid.trainer.classes import class_means, members, renumber, sharing
 from spred_reid.trainer.clustering import OUTLIER
+from spred_reid.trainer.evidence import Evidence
 from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.projection import Projection
 
 _MOSTLY_LABELLED = 0.75
 _OUTLIER_GAP = 0.1
+_CAUTION = 1
+_FEW_TRACKS = 3
 
 
-@dataclass(frozen=True)
-class Crops:
-    """What is known of N crops. A held-out crop has a label, which must not be learned."""
+def from_clusters(features: Tensor, evidence: Evidence, previous: Ids, *, passes: int = 1) -> Ids:
+    """Each track's class, or UNKNOWN when it sits the round out.
 
-    camera_ids: Ids
-    person_ids: Ids
-    held_out: Mask
-
-    @property
-    def taught(self) -> Ids:
-        """The labels that may train."""
-        return np.where(self.held_out, UNKNOWN, self.person_ids)
-
-
-def from_labels(crops: Crops) -> Ids:
-    """Each crop's class by labels alone, numbered from 0, or UNKNOWN."""
-    return _renumber(crops.taught)
-
-
-def from_clusters(features: Tensor, crops: Crops, previous: Ids) -> Ids:
-    """Each crop's class, numbered from 0, or UNKNOWN when it sits the round out.
-
-    features: (N, D), unit length. `previous` classes show what varies within one person.
+    features: (N, D), unit length. `previous` classes show what varies within one person, and each
+    further pass takes that from the pass before.
     """
-    features = _centre_cameras(features, crops.camera_ids)
-    projection = Projection(features.shape[1]).to(features.device)
-    projection.fit(features, previous)
-    features = projection(features)
-    return assign(features, clustering.cluster(features), from_labels(crops), crops.held_out)
+    centred, classes = centre_cameras(features, evidence.camera_ids), previous
+    for _ in range(passes):
+        vectors = Projection.of(centred, classes, caution=_CAUTION)(centred)
+        clusters = clustering.cluster(vectors, evidence.camera_ids)
+        clusters = evidence.link(_count_lone_tracks(clusters, evidence.lengths))
+        classes = assign(vectors, clusters, evidence.taught, evidence.held_out)
+        classes = renumber(evidence.honour(vectors, classes))
+    return classes
 
 
 def assign(features: Tensor, clusters: Ids, taught: Ids, held_out: Mask) -> Ids:
@@ -55,43 +40,40 @@ def assign(features: Tensor, clusters: Ids, taught: Ids, held_out: Mask) -> Ids:
     labelled = taught != UNKNOWN
     people = taught.max() + 1
     classes = np.where(clusters == OUTLIER, UNKNOWN, people + clusters)
-    barred = _sharing(clusters, held_out) & ~labelled
+    barred = sharing(clusters, held_out) & ~labelled
     labelled_means = class_means(features, taught)
-    for cluster in np.setdiff1d(clusters[labelled], [OUTLIER]):
-        members = clusters == cluster
-        inside = np.unique(taught[members & labelled])
-        nearest = (features[members & ~barred] @ labelled_means[inside].T).argmax(dim=1)
-        classes[members & ~barred] = inside[nearest.cpu().numpy()]
-    classes = _renumber(np.where(labelled, taught, classes))
+    for rows in members(clusters):
+        inside, free = np.unique(taught[rows[labelled[rows]]]), rows[~barred[rows]]
+        if len(inside) == 1:
+            classes[free] = inside[0]
+        elif len(inside):
+            nearest = (features[free] @ labelled_means[inside].T).argmax(dim=1)
+            classes[free] = inside[nearest.cpu().numpy()]
+    classes = renumber(np.where(labelled, taught, classes))
 
     # Among mostly strangers, a leftover is more likely someone new than someone known.
     if people >= max(2, _MOSTLY_LABELLED * len(np.setdiff1d(classes[~barred], [UNKNOWN]))):
         # Barred classes take part, so that they draw the rest of their people out of training.
         classes = _join_clusters(features, classes, people, barred)
         classes = np.where(held_out, classes, _adopt_outliers(features, classes))
-    return _renumber(np.where(_sharing(classes, barred), UNKNOWN, classes))
+    return renumber(np.where(sharing(classes, barred), UNKNOWN, classes))
 
 
-def class_means(features: Tensor, classes: Ids) -> Tensor:
-    """The (C, D) unit mean of each class, leaving out UNKNOWN."""
-    known = torch.as_tensor(classes != UNKNOWN, device=features.device)
-    index = torch.as_tensor(classes, device=features.device)[known]
-    sums = features.new_zeros(classes.max() + 1, features.shape[1])
-    return normalize(sums.index_add_(0, index, features[known]))
-
-
-def _centre_cameras(features: Tensor, camera_ids: Ids) -> Tensor:
+def centre_cameras(features: Tensor, camera_ids: Ids) -> Tensor:
     """Remove what each camera adds to its crops, shrunk where few crops show what that is."""
     centred = features.clone()
-    for camera_id in np.unique(camera_ids):
-        rows = np.flatnonzero(camera_ids == camera_id)
+    for rows in members(camera_ids):
         centred[rows] -= features[rows].sum(dim=0) / (len(rows) + 10)
-    return normalize(centred)
+    return normalize(centred, out=centred)
 
 
-def _sharing(groups: Ids, marked: Mask) -> Mask:
-    """The marked crops, and all that share a group with one. A negative group is no group."""
-    return marked | (np.isin(groups, groups[marked]) & (groups >= 0))
+def _count_lone_tracks(clusters: Ids, lengths: Ids) -> Ids:
+    """Where people leave few tracks, one that matches no other is a person; else a hard view."""
+    sizes = np.bincount(clusters[clusters != OUTLIER])
+    if len(sizes) and np.median(sizes) > _FEW_TRACKS:
+        return clusters
+    lone = (clusters == OUTLIER) & (lengths > 1)
+    return np.where(lone, len(sizes) + np.arange(len(clusters)), clusters)
 
 
 def _join_clusters(features: Tensor, classes: Ids, people: int, barred: Mask) -> Ids:
@@ -103,10 +85,7 @@ def _join_clusters(features: Tensor, classes: Ids, people: int, barred: Mask) ->
     joining = np.flatnonzero((similarity > usual).cpu().numpy())
     # Labelled and barred classes join nothing, so no chain of links holds two of them.
     joining = np.setdiff1d(joining[joining >= people], classes[barred])
-    links = (np.ones(len(joining)), (joining, nearest.cpu().numpy()[joining]))
-    _, joined = connected_components(
-        coo_array(links, shape=(len(means), len(means))), directed=False
-    )
+    joined = clustering.components(len(means), joining, nearest.cpu().numpy()[joining])
     return np.where(classes == UNKNOWN, UNKNOWN, joined[classes])
 
 
@@ -120,8 +99,3 @@ def _adopt_outliers(features: Tensor, classes: Ids) -> Ids:
 def _top2(features: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
     blocks = [(block @ means.T).topk(2) for block in features.split(4096)]
     return torch.cat([top.values for top in blocks]), torch.cat([top.indices for top in blocks])
-
-
-def _renumber(classes: Ids) -> Ids:
-    known = np.setdiff1d(classes, [UNKNOWN])
-    return np.where(classes == UNKNOWN, UNKNOWN, np.searchsorted(known, classes))

@@ -1,130 +1,114 @@
-"""The training loop: rounds that each label the crops afresh and then learn from them."""
+"""The training loop of every recipe: rounds that may label the tracks afresh, and then learn."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.optim import Optimizer
 
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer import labelling, losses, sampler
-from spred_reid.trainer.augment import augment
-from spred_reid.trainer.hardware import fast_precision
-from spred_reid.trainer.job import UNKNOWN, DeclinedError, Meter, Report, TrainingError
-from spred_reid.trainer.memory import Memory
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.schedule import Round, Schedule, rate_factor
+from spred_reid.trainer.classes import census
+from spred_reid.trainer.job import UNKNOWN, DeclinedError, TrainingError
+from spred_reid.trainer.method import Labelling, Method
+from spred_reid.trainer.plan import Plan
+from spred_reid.trainer.savepoint import Savepoint
+from spred_reid.trainer.schedule import Round
 
-_STRUCTURE_WEIGHT = 0.3
 _MIN_PEOPLE = 2
-_MIN_PEOPLE_FOR_WARM_UP = 8
-
-
-@dataclass(frozen=True)
-class Past:
-    """What crosses from the last step: its network, frozen, and its (A, D) class means."""
-
-    network: Network
-    anchors: Tensor
+_CHECK_EVERY = 20  # iterations between looks at the loss, each of which makes a GPU wait
 
 
 @dataclass
 class Trainer:
-    network: Network
-    pictures: Pictures
-    crops: labelling.Crops
-    past: Past | None
-    schedule: Schedule
-    iterations: int
-    learning_rate: float
-    rng: np.random.Generator
-    report: Report
+    method: Method
+    plan: Plan
+    learning_rate: float | None
+    seed: int
+    pace: float | None
+    """Seconds to a unit of work, where a deadline makes that matter."""
     note: Callable[[str], None]
+    on_last_labelling: Callable[[Labelling], None]
 
     def __post_init__(self) -> None:
-        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        self._network, self._meter = self.method.lesson.network, self.method.lesson.meter
+        if self.plan.backbone.pretrained and self.plan.schedule.frozen is not None:
+            self._network.encoder.freeze(self.plan.schedule.frozen)
+        self._optimiser = self._make_optimiser()
+
+    def run(self, savepoint_path: Path) -> Ids:
+        """Train the network in place, and return each track's class in the last round."""
+        rounds, taught = self.plan.schedule.rounds, self.method.lesson.evidence.taught
+        savepoint = Savepoint(savepoint_path, [self._network, self._optimiser, *self.method.state])
+        done, latest = savepoint.restore() or (0, taught)
+        if done:
+            self.note(f"Resuming after round {done} of {len(rounds)}.")
+        for number, round_ in enumerate(rounds[done:], start=done + 1):
+            rng = np.random.default_rng([self.seed, number])  # the same, resumed or not
+            torch.manual_seed(rng.integers(2**32))
+            started, work = time.monotonic(), self._meter.done
+            share = self._budget(rounds[number - 1 :])
+            earlier = latest
+            if round_.relabels:
+                latest = self._relabel(round_, earlier, later=rounds[number:])
+                self.note(f"Round {number} of {len(rounds)}: {census(latest)}.")
+            classes = {"labels": taught, "earlier": earlier, "latest": latest}[round_.learns_from]
+            iterations = round_.iterations(int(np.count_nonzero(classes != UNKNOWN)))
+            if share < 1:
+                self.note(f"To meet the deadline, round {number} is cut to {share:.0%}.")
+            self._train(round_, classes, max(1, round(share * iterations)), rng)
+            self.pace = (time.monotonic() - started) / (self._meter.done - work)
+            if number < len(rounds):
+                savepoint.keep(number, latest)
+        return classes
+
+    def _make_optimiser(self) -> Optimizer:
+        weights = [weight for weight in self._network.parameters() if weight.requires_grad]
+        if sgd_rate := self.plan.schedule.sgd_rate:
+            rate = self.learning_rate or sgd_rate
+            return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=1e-4)
         groups = [
             {"params": [weight for weight in weights if weight.ndim == 2], "weight_decay": 0.05},
             {"params": [weight for weight in weights if weight.ndim != 2], "weight_decay": 0},
         ]
-        self._optimiser = torch.optim.AdamW(groups, fused=True)
+        rate = self.learning_rate or self.plan.backbone.learning_rate
+        return torch.optim.AdamW(groups, rate, fused=True)
 
-    def run(self) -> Ids:
-        """Train the network in place, and return each crop's class in the last round."""
-        classes = labelling.from_labels(self.crops)
-        labelled, every = np.flatnonzero(classes != UNKNOWN), np.arange(len(classes))
-        rounds = self.schedule.rounds(
-            self.iterations, warm_up=classes.max() + 1 >= _MIN_PEOPLE_FOR_WARM_UP
-        )
-        passes = [labelled if round_.labels_only else every for round_ in rounds]
-        work = sum(
-            len(rows) * round_.labelling_scale**2 + len(round_.iterations) * self._step_work(round_)
-            for round_, rows in zip(rounds, passes, strict=True)
-        )
-        meter = Meter(self.report, "Learning", work)
-        for number, (round_, rows) in enumerate(zip(rounds, passes, strict=True), start=1):
-            features = self._features(rows, round_.labelling_scale, meter)
-            if not round_.labels_only:
-                classes = self._relabel(features, classes)
-            self.note(f"Round {number} of {len(rounds)}: {_census(classes)}.")
-            self._train(round_, Memory(features, classes, self.crops.camera_ids), classes, meter)
-        return classes
+    def _budget(self, rest: Sequence[Round]) -> float:
+        """The share of the remaining iterations that there is time for."""
+        share = self.plan.share_that_fits(rest, self.pace) if self.pace else 1
+        work = self.plan.labelling_work(rest) + share * self.plan.training_work(rest)
+        self._meter.total = self._meter.done + work
+        return share
 
-    def _step_work(self, round_: Round) -> float:
-        """One iteration's cost in forward passes; going backward takes about two."""
-        return self.schedule.batch_size * round_.scale**2 * (4 if self.past else 3)
-
-    @torch.no_grad()
-    def _features(self, rows: Ids, scale: float, meter: Meter) -> Tensor:
-        pooled = self.pictures.pool(self.network, meter, rows, scale)
-        self.network.set_statistics(pooled)
-        features = pooled.new_zeros(len(self.pictures), pooled.shape[1])
-        features[rows] = self.network.finish(pooled)
-        return features
-
-    def _relabel(self, features: Tensor, previous: Ids) -> Ids:
-        classes = labelling.from_clusters(features, self.crops, previous)
-        if classes.max() + 1 < _MIN_PEOPLE:
+    def _relabel(self, round_: Round, previous: Ids, later: Sequence[Round]) -> Ids:
+        labelling = self.method.label(round_, previous)
+        if labelling.classes.max() + 1 < _MIN_PEOPLE:
             raise DeclinedError(
-                f"Labels and clustering found {_census(classes)}, and training needs "
+                f"Labels and clustering found {census(labelling.classes)}, and training needs "
                 f"{_MIN_PEOPLE} people. Upload crops of more people, or label some."
             )
-        return classes
+        if not any(round_.relabels for round_ in later):
+            self.on_last_labelling(labelling)
+        return labelling.classes
 
-    def _train(self, round_: Round, memory: Memory, classes: Ids, meter: Meter) -> None:
-        self.network.train()
-        batches = sampler.batches(
-            classes, self.crops.camera_ids, self.schedule.batch_size, self.rng
-        )
-        for iteration, rows in zip(round_.iterations, batches, strict=False):
-            pixels = augment(self.pictures[rows])
-            features = self._forward(self.network, pixels, round_.scale)
-            loss = memory.loss(features, rows)
-            if self.past:
-                with torch.no_grad():
-                    old = self._forward(self.past.network, pixels, round_.scale)
-                loss += _STRUCTURE_WEIGHT * losses.structure_loss(features, old, self.past.anchors)
-            if not loss.isfinite():
+    def _train(self, round_: Round, classes: Ids, count: int, rng: np.random.Generator) -> None:
+        batches = self.method.batches(round_, classes, (count, self.plan.schedule.batch_size), rng)
+        self._network.train()
+        for number, (rows, pixels) in enumerate(batches, start=1):
+            loss = self.method.loss(rows, pixels, round_.scale)
+            if (count - number) % _CHECK_EVERY == 0 and not loss.isfinite():
                 raise TrainingError(
-                    f"The loss became NaN or infinite at iteration {iteration + 1} of "
-                    f"{self.iterations}, so nothing was published. Try a lower SPRED_LEARNING_RATE."
+                    "The loss became NaN or infinite, so nothing was published. "
+                    "Try a lower SPRED_LEARNING_RATE."
                 )
             loss.backward()
+            rate = round_.rate((number - 0.5) / count)
             for group in self._optimiser.param_groups:
-                group["lr"] = self.learning_rate * rate_factor(iteration, self.iterations)
+                group["lr"] = self._optimiser.defaults["lr"] * rate
             self._optimiser.step()
             self._optimiser.zero_grad()
-            memory.step(features, rows)
-            meter.advance(self._step_work(round_))
-
-    def _forward(self, network: Network, pixels: Tensor, scale: float) -> Tensor:
-        with fast_precision(self.pictures.device):
-            pooled = network.pool(pixels, scale)
-        return network.finish(pooled)
-
-
-def _census(classes: Ids) -> str:
-    known = np.count_nonzero(classes != UNKNOWN)
-    return f"{classes.max() + 1} people in {known} of {len(classes)} crops"
+            self.method.step(rate)
+            self._meter.advance(self.plan.iteration_work(round_))

@@ -1,4 +1,4 @@
-"""The losses. Features are (B, D) and of unit length; classes are (B,); each returns a scalar."""
+"""The losses. Features are (B, D), of unit length unless said otherwise; classes are (B,)."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ def prototype_loss(features: Tensor, classes: Tensor, prototypes: Tensor) -> Ten
 
 
 def triplet_loss(features: Tensor, classes: Tensor) -> Tensor:
-    """Soft-margin loss on each crop's farthest match and nearest stranger, at any scale."""
+    """Soft-margin loss on each crop's farthest match and nearest stranger, at any length."""
     squares = features.square().sum(dim=1)
     distance = (squares[:, None] + squares - 2 * features @ features.T).clamp(min=1e-12).sqrt()
     same_person = classes[:, None] == classes

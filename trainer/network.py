@@ -1,62 +1,70 @@
 """From pixels to a unit feature."""
 
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from timm.layers.pos_embed import resample_abs_pos_embed
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
 
 from spred_reid.trainer.backbones import Backbone
+from spred_reid.trainer.job import TrainingError
 from spred_reid.trainer.projection import Projection
 
 
 class Network(nn.Module):
-    """The class token and the mean token of each half of the body, batch-normalised."""
+    """An encoder's pooled feature, batch-normalised. Pixels are (B, H, W, 3), from 0 to 255."""
 
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, backbone: Backbone, checkpoint: Path | None = None) -> None:
+    def __init__(self, backbone: Backbone, encoder_weights: Path | None = None) -> None:
         super().__init__()
-        self.vit = backbone.build(load_weights=checkpoint is None)
-        self.width = 3 * self.vit.embed_dim
-        self.neck = nn.BatchNorm1d(self.width)
-        self.projection = Projection(self.width)
-        for name in ("mean", "std"):
-            values = torch.tensor(self.vit.pretrained_cfg[name])  # type: ignore[index]
-            self.register_buffer(f"pixel_{name}", 255 * values[:, None, None])
-        self.vit.patch_embed.requires_grad_(not backbone.pretrained)
+        self.backbone = backbone
+        self.encoder = backbone.build(encoder_weights)
+        self.neck = nn.BatchNorm1d(self.encoder.width)
         self.neck.bias.requires_grad_(False)
-        if checkpoint:
-            self.load_state_dict(load_file(checkpoint))
+        self.projection = Projection(self.encoder.width)
+        for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
+            self.register_buffer(f"pixel_{name}", 255 * torch.tensor(values)[:, None, None])
         self.eval()
 
-    def pool(self, pixels: Tensor, scale: float = 1) -> Tensor:
-        """(B, H, W, 3) uint8 images to (B, width), looking at them at `scale` of their size."""
+    @classmethod
+    def load(cls, backbone: Backbone, path: Path) -> Self:
+        """From what `save` wrote, or from the backbone's weights in timm's layout."""
+        try:
+            with safe_open(path, "pt") as stored:
+                names = stored.keys()
+            if "neck.weight" not in names:
+                return cls(backbone, path)
+            network = cls(backbone)
+            network.load_state_dict(load_file(path))
+        except (SafetensorError, RuntimeError, OSError) as error:
+            raise TrainingError(
+                f"{path} does not hold weights for {backbone.timm_name} ({str(error)[:200]}). "
+                "Give a .safetensors file of a release or in timm's layout, and its backbone."
+            ) from error
+        return network
+
+    def images(self, pixels: Tensor, scale: float | None = None) -> Tensor:
+        """What the encoder takes: at that scale of the backbone's size, or as they come."""
         images = (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_std
-        stem = self.vit.patch_embed
-        class_token, positions = cast(
-            tuple[Tensor, Tensor], (self.vit.cls_token, self.vit.pos_embed)
-        )
-        if scale != 1:
-            columns = round(stem.grid_size[1] * scale)
-            size = (2 * columns * stem.patch_size[0], columns * stem.patch_size[1])
-            images = interpolate(images, size, mode="bilinear", antialias=True)
-            positions = resample_abs_pos_embed(positions, [2 * columns, columns], stem.grid_size)
-        patches = stem.proj(images).flatten(2).transpose(1, 2)
-        tokens = torch.cat([class_token.expand(patches.shape[0], -1, -1), patches], dim=1)
-        tokens = self.vit.norm(self.vit.blocks(tokens + positions)).float()
-        halves = tokens[:, 1:].unflatten(1, (2, -1)).mean(dim=2)
-        return torch.cat([tokens[:, 0], halves.flatten(1)], dim=1)
+        if scale and self.backbone.size(scale) != images.shape[2:]:
+            images = interpolate(images, self.backbone.size(scale), mode="bilinear")
+        return images
+
+    def pool(self, pixels: Tensor, scale: float | None = None) -> Tensor:
+        pooled: Tensor = self.encoder(self.images(pixels, scale))
+        return pooled
 
     def finish(self, pooled: Tensor) -> Tensor:
         return normalize(self.neck(pooled))
 
-    def forward(self, pixels: Tensor, scale: float = 1) -> Tensor:
-        return self.finish(self.pool(pixels, scale))
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.finish(self.pool(pixels))
 
     def set_statistics(self, pooled: Tensor) -> None:
         """Make the batch normalisation fit these (N, width) pooled features."""
@@ -70,5 +78,9 @@ class Network(nn.Module):
                 own.lerp_(other, old_share)
         return self
 
-    def save(self, path: Path) -> None:
-        save_file({name: value.contiguous() for name, value in self.state_dict().items()}, path)
+
+def save(module: nn.Module, path: Path) -> None:
+    """The file appears whole or not at all."""
+    draft = path.with_suffix(".draft")
+    save_file({name: value.contiguous() for name, value in module.state_dict().items()}, draft)
+    draft.replace(path)

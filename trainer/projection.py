@@ -1,9 +1,11 @@
 """The linear map from features to the short vectors that are compared.
 
 It damps the directions in which one person's crops vary (pose, light, camera), then keeps the
-strongest of what remains. Only moments are stored, so that fusing two networks also pools the
+strongest of what remains. Its moments are stored too, so that fusing two networks also pools the
 statistics of the crops that each has seen.
 """
+
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -18,36 +20,50 @@ class Projection(nn.Module):
     mean: Tensor
     second_moment: Tensor
     within_person: Tensor
+    matrix: Tensor
+    """(D, dimensions), to apply after subtracting `mean`."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(
+        self, width: int, dimensions: int = DIMENSIONS, device: torch.device | None = None
+    ) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("second_moment", torch.eye(width))
-        self.register_buffer("within_person", torch.zeros(width, width))
+        self.register_buffer("mean", torch.zeros(width, device=device))
+        self.register_buffer("second_moment", torch.eye(width, device=device))
+        self.register_buffer("within_person", torch.zeros(width, width, device=device))
+        self.register_buffer("matrix", torch.eye(width, min(width, dimensions), device=device))
 
-    def fit(self, features: Tensor, classes: Ids, *, keep: float = 0) -> None:
-        """Take the moments of (N, D) unit features, retaining a share `keep` of the old."""
+    @classmethod
+    def of(
+        cls, features: Tensor, classes: Ids, *, caution: float, dimensions: int = DIMENSIONS
+    ) -> Self:
+        projection = cls(features.shape[1], dimensions, features.device)
+        projection.fit(features, classes, caution=caution)
+        return projection
+
+    def fit(self, features: Tensor, classes: Ids, *, caution: float, keep: float = 0) -> None:
+        """Take the moments of (N, D) unit features, retaining a share `keep` of the old.
+
+        Variation under `caution` times the average over all directions is hardly damped.
+        """
         known = torch.as_tensor(classes != UNKNOWN, device=features.device)
         index = torch.as_tensor(classes, device=features.device)[known]
-        sums = features.new_zeros(len(index), features.shape[1]).index_add_(
-            0, index, features[known]
-        )
-        residuals = features[known] - sums[index] / index.bincount()[index, None]
+        residuals, sizes = features[known], index.bincount()
+        sums = features.new_zeros(len(sizes), features.shape[1]).index_add_(0, index, residuals)
+        residuals -= (sums / sizes.clamp(min=1)[:, None])[index]
         self.mean = features.mean(dim=0).lerp(self.mean, keep)
         self.second_moment = _moment(features).lerp(self.second_moment, keep)
         self.within_person = _moment(residuals).lerp(self.within_person, keep)
 
-    def matrix(self) -> Tensor:
-        """The (D, DIMENSIONS) matrix to apply after subtracting `mean`."""
-        variances, directions = torch.linalg.eigh(self.within_person)
-        whitening = directions * (1 + variances / variances.mean().clamp(min=1e-8)).rsqrt()
+        identity = torch.eye(len(self.mean), device=features.device)
+        usual = self.within_person.diagonal().mean().clamp(min=1e-8)
+        factor = torch.linalg.cholesky(self.within_person / usual + caution * identity, upper=True)
+        whitening = torch.linalg.solve_triangular(factor, identity, upper=True)
         covariance = self.second_moment - self.mean.outer(self.mean)
         _, strongest_last = torch.linalg.eigh(whitening.T @ covariance @ whitening)
-        matrix: Tensor = whitening @ strongest_last[:, -DIMENSIONS:]
-        return matrix
+        self.matrix = whitening @ strongest_last[:, -self.matrix.shape[1] :]
 
     def forward(self, features: Tensor) -> Tensor:
-        return nn.functional.normalize((features - self.mean) @ self.matrix())
+        return nn.functional.normalize(features @ self.matrix - self.mean @ self.matrix)
 
 
 def _moment(rows: Tensor) -> Tensor:

@@ -1,20 +1,14 @@
-"""Batches of a few people, each seen through as many cameras as possible."""
+"""Batches of a few people who look alike, each seen through as many cameras as possible."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer.job import UNKNOWN
+from spred_reid.trainer.classes import members
 
 CROPS_PER_PERSON = 4
-
-
-def members(classes: Ids) -> list[Ids]:
-    """The rows of each class, in class order, leaving out UNKNOWN."""
-    rows = np.flatnonzero(classes != UNKNOWN)
-    rows = rows[np.argsort(classes[rows], kind="stable")]
-    return np.split(rows, np.flatnonzero(np.diff(classes[rows])) + 1) if len(rows) else []
+_SIZE_POWER = 0.6  # between drawing every person and every track equally often
 
 
 def across_cameras(rows: Ids, camera_ids: Ids, rng: np.random.Generator) -> Ids:
@@ -26,16 +20,29 @@ def across_cameras(rows: Ids, camera_ids: Ids, rng: np.random.Generator) -> Ids:
     return rows[np.argsort(turn, kind="stable")]
 
 
-def batches(classes: Ids, camera_ids: Ids, size: int, rng: np.random.Generator) -> Iterator[Ids]:
-    """Rows for endless batches, which shrink when there are too few people to fill one."""
+def batches(
+    classes: Ids, camera_ids: Ids, lookalikes: Ids, size: int, rng: np.random.Generator
+) -> Iterator[Ids]:
+    """Rows for endless batches, which shrink when there are too few people to fill one.
+
+    Each person drawn brings one of their (C, K) `lookalikes`, as the rest teach little.
+    """
     people = members(classes)
+    turns = [_turns(rows, camera_ids, rng) for rows in people]
     per_batch = min(size // CROPS_PER_PERSON, len(people))
+    weights = np.array([len(rows) for rows in people]) ** _SIZE_POWER
+    batch: dict[int, None] = {}
     while True:
-        order = rng.permutation(len(people))
-        for start in range(0, len(people) - per_batch + 1, per_batch):
-            yield np.concatenate(
-                [
-                    np.resize(across_cameras(people[person], camera_ids, rng), CROPS_PER_PERSON)
-                    for person in order[start : start + per_batch]
-                ]
-            )
+        draws = (weights / weights.mean() + rng.random(len(people))).astype(int)
+        for drawn in rng.permutation(np.arange(len(people)).repeat(draws)):
+            batch |= dict.fromkeys([drawn, rng.choice(lookalikes[drawn])])
+            if len(batch) >= per_batch:
+                yield np.concatenate([next(turns[person]) for person in list(batch)[:per_batch]])
+                batch = {}
+
+
+def _turns(rows: Ids, camera_ids: Ids, rng: np.random.Generator) -> Iterator[Ids]:
+    """A person's rows, a few at a time, going through them before any comes again."""
+    count = max(1, len(rows) // CROPS_PER_PERSON)
+    while True:
+        yield from np.resize(across_cameras(rows, camera_ids, rng), (count, CROPS_PER_PERSON))

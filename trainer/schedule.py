@@ -1,58 +1,106 @@
 """How long to train, at what size and at what rate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from spred_reid.trainer.job import Effort
 
-_USUAL_CROPS = 9000
+USUAL_CROPS = 9000
 _MIN_ITERATIONS = 60
 
 
 @dataclass(frozen=True)
 class Round:
-    iterations: range
+    iterations: Callable[[int], int]
+    """Given the number of tracks that have a class."""
+    rate: Callable[[float], float]
+    """The share of the full learning rate, given how far through the round an iteration is."""
     scale: float
     """The share of the backbone's full height and width at which crops are seen."""
     labelling_scale: float
     """The same for labelling, which is best done at the size last trained on."""
-    labels_only: bool
+    relabels: bool
+    learns_from: Literal["labels", "latest", "earlier"]
+    """Labels alone, or the labelling that stands after this round's or before it."""
+    first: bool
 
 
 @dataclass(frozen=True)
 class Schedule:
+    rounds: list[Round]
+    batch_size: int
+    frozen: float | None
+    """The share of a pretrained encoder that does not learn; None to train even its stem."""
+    sgd_rate: float | None = None
+    """Set where plain SGD takes the place of AdamW at the backbone's own rate."""
+
+    @property
+    def scale(self) -> float:
+        """The scale last trained on, which is the one that is served."""
+        return self.rounds[-1].scale
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A schedule for any number of crops."""
+
     usual_iterations: int
     batch_size: int
-    scales: tuple[float, ...]
-    """One per round. Early rounds learn as much from small pictures, in half the time."""
-    warm_up_rounds: int
+    frozen: float
+    rounds: tuple[tuple[float, float], ...]
+    """Each one's scale and share of the iterations. Early ones do as well on small pictures."""
+    warm_up_rounds: int = 0
 
-    def iterations_for(self, crops: int) -> int:
+    def schedule(self, crops: int, iterations: int | None) -> Schedule:
         """Fewer crops need fewer steps, but more passes over each."""
-        return max(_MIN_ITERATIONS, round(self.usual_iterations * (crops / _USUAL_CROPS) ** 0.7))
+        total = iterations or max(
+            _MIN_ITERATIONS, round(self.usual_iterations * (crops / USUAL_CROPS) ** 0.7)
+        )
+        edges = np.ceil(total * np.cumsum([0, *(share for _, share in self.rounds)]).round(6))
+        rounds: list[Round] = []
+        for number, (scale, _) in enumerate(self.rounds):
+            start, stop = edges[number : number + 2]
+            if start < stop:
+                warming_up = number < self.warm_up_rounds and stop < total
+                rounds.append(
+                    Round(
+                        iterations=partial(_fixed, int(stop - start)),
+                        rate=partial(_ramp, start / total, stop / total),
+                        scale=scale if stop < total else self.rounds[-1][0],
+                        labelling_scale=rounds[-1].scale if rounds else scale,
+                        relabels=not warming_up,
+                        learns_from="labels" if warming_up else "latest",
+                        first=not rounds,
+                    )
+                )
+        return Schedule(rounds, self.batch_size, self.frozen)
 
-    def rounds(self, iterations: int, *, warm_up: bool) -> list[Round]:
-        edges = np.linspace(0, iterations, len(self.scales) + 1).astype(int).tolist()
-        return [
-            Round(
-                iterations=range(start, stop),
-                scale=self.scales[number],
-                labelling_scale=self.scales[max(number - 1, 0)],
-                labels_only=warm_up and number < self.warm_up_rounds,
-            )
-            for number, (start, stop) in enumerate(pairwise(edges))
-            if start < stop
-        ]
 
-
-SCHEDULES: dict[Effort, Schedule] = {
-    "quick": Schedule(400, 32, (5 / 7, 6 / 7, 6 / 7, 1), warm_up_rounds=1),
-    "full": Schedule(780, 128, (1,) * 12, warm_up_rounds=2),
+_QUICK = ((6 / 9, 0.15), (6 / 9, 0.25), (7 / 9, 0.3), (7 / 9, 0.3))
+_FULL = ((7 / 9, 0.1),) * 4 + ((8 / 9, 0.1),) * 3 + ((1, 0.1),) * 3
+PATTERNS: dict[tuple[Effort, bool], Pattern] = {
+    ("quick", True): Pattern(700, 32, 0.25, _QUICK, warm_up_rounds=1),
+    ("quick", False): Pattern(
+        700, 32, 0.25, ((5 / 9, 0.12), (5 / 9, 0.15), (5 / 9, 0.2), (6 / 9, 0.23), (7 / 9, 0.3))
+    ),
+    ("full", True): Pattern(1400, 128, 0, _FULL, warm_up_rounds=1),
+    ("full", False): Pattern(1400, 128, 0, _FULL),
 }
+"""By effort, and by whether there are enough labels to warm up on."""
 
 
-def rate_factor(iteration: int, iterations: int) -> float:
+def rate_factor(progress: float) -> float:
     """Rises over the first 6% of the run, holds, and falls over the last 60%."""
-    return min((iteration + 1) / (0.06 * iterations), 1, (1 - iteration / iterations) / 0.6)
+    return min(progress / 0.06, 1, (1 - progress) / 0.6)
+
+
+def _ramp(start: float, stop: float, progress: float) -> float:
+    return rate_factor(start + (stop - start) * progress)
+
+
+def _fixed(iterations: int, _tracks: int) -> int:
+    return iterations

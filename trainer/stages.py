@@ -1,130 +1,208 @@
-"""The two stages of a step. Between them the caller chooses how much of the old network to keep."""
+"""The stages of a step. Between the last two, the caller chooses how much old network to keep."""
 
+import json
+import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from safetensors.torch import load_file, save_file
 
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer import hardware, labelling, sampler
-from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.trainer import hardware, weights
+from spred_reid.trainer.classes import class_means, members
+from spred_reid.trainer.evidence import Evidence
 from spred_reid.trainer.export import export
-from spred_reid.trainer.job import Meter, Report, Workspace
-from spred_reid.trainer.loop import Past, Trainer
-from spred_reid.trainer.network import Network
+from spred_reid.trainer.finishing import Sample, choose_sample
+from spred_reid.trainer.job import UNKNOWN, DeclinedError, Meter, Report, Workspace
+from spred_reid.trainer.loop import Trainer
+from spred_reid.trainer.method import Labelling, Lesson, Past
+from spred_reid.trainer.network import Network, save
 from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.schedule import SCHEDULES
+from spred_reid.trainer.plan import SAMPLE, TRIAL_SAMPLE, Plan
+from spred_reid.trainer.spred.danet import DANet
+from spred_reid.trainer.suggestions import Groups
 
-_SAMPLE = 3000  # crops that the projection and the anchors are taken from
-_TRIAL_SAMPLE = 800  # the same, for each share that is only being tried
-_SAMPLE_PER_PERSON = (4, 6)
+_LEAST_TRAINING = 0.1  # of the iterations, under which a deadline is not worth meeting
 
 
 class Step:
     def __init__(self, workspace: Workspace, report: Report, note: Callable[[str], None]) -> None:
         self._workspace, self._report, self._note = workspace, report, note
         self._job = workspace.read_job()
-        self._backbone = BACKBONES[self._job.backbone]
         self._device = hardware.choose_device(self._job.device)
+        self._evidence = Evidence.of(self._job)
+        self._plan = Plan(self._job, self._evidence, self._device)
         self._rng = np.random.default_rng(self._job.seed)
         torch.manual_seed(self._job.seed)
-        self._past = None
-        if workspace.parent_checkpoint.exists():
-            self._past = Past(
-                Network(self._backbone, workspace.parent_checkpoint).to(self._device),
-                torch.from_numpy(np.load(workspace.parent_anchors)).to(self._device),
-            )
+
+    def estimate(self) -> None:
+        """Work out how long the update would take. This reads no image and no weights."""
+        self._note(self._describe())
+        self._workspace.seconds.write_text(str(self._plan.seconds(self._plan.measure_pace())))
 
     def learn(self) -> None:
-        """Train, then embed the probes under each share of the old network."""
-        job, past = self._job, self._past
-        effort = job.effort or ("full" if self._device.type == "cuda" else "quick")
-        schedule = SCHEDULES[effort]
-        iterations = job.iterations or schedule.iterations_for(len(job.crop_ids))
-        precision = "bf16" if hardware.has_bf16(self._device) else "float32"
-        self._note(
-            f"Training {job.backbone} on {self._device.type} in {precision}: effort {effort}, "
-            f"{iterations} iterations of {schedule.batch_size}, seed {job.seed}."
-        )
-        network = deepcopy(past.network) if past else Network(self._backbone).to(self._device)
-        classes = Trainer(
-            network=network,
-            pictures=self._pictures(job.crop_ids),
-            crops=labelling.Crops(*map(np.array, (job.camera_ids, job.person_ids, job.held_out))),
-            past=past,
-            schedule=schedule,
-            iterations=iterations,
-            learning_rate=job.learning_rate or self._backbone.learning_rate,
-            rng=self._rng,
-            report=self._report,
-            note=self._note,
-        ).run()
-        np.save(self._workspace.assignment, classes)
-        network.save(self._workspace.learned)
-        if past and job.probe_ids:
-            self._try_shares(network, classes)
-
-    def export(self, old_share: float) -> None:
-        """Fuse, and write the checkpoint, the anchors, the graph and the vectors to check it by."""
-        network = Network(self._backbone, self._workspace.learned).to(self._device)
-        pictures, classes = self._sample(np.load(self._workspace.assignment), _SAMPLE)
-        meter = Meter(self._report, "Fitting the projection", len(pictures))
-        anchors = self._complete(network, old_share, pictures, classes, meter)
-        np.save(self._workspace.anchors, anchors.cpu().numpy())
-        network.save(self._workspace.checkpoint)
-
-        self._report("Exporting", 0, 1)
-        with torch.no_grad():  # in float32, to be a fair reference
-            pixels = self._pictures(self._job.parity_ids)[np.arange(len(self._job.parity_ids))]
-            reference = network.projection(torch.cat([network(part) for part in pixels.split(16)]))
-        np.save(self._workspace.parity_vectors, reference.cpu().numpy())
-        export(network, self._backbone.size, self._workspace.graph)
-        self._report("Exporting", 1, 1)
+        """Train, then prepare the choice of fusion. What a killed run finished is not repeated."""
+        workspace = self._workspace
+        if not workspace.learned.exists():
+            self._train()
+        if self._plan.danet_iterations and not workspace.danet.exists():
+            self._learn_style()
+        if self._past and self._job.probe_ids and not workspace.old_share.exists():
+            self._try_shares()
 
     @torch.no_grad()
-    def _try_shares(self, learned: Network, assignment: Ids) -> None:
-        probes, shares = self._pictures(self._job.probe_ids), self._job.old_shares
-        pictures, classes = self._sample(assignment, _TRIAL_SAMPLE)
-        work = len(shares) * (len(pictures) + len(probes))
+    def export(self, old_share: float) -> None:
+        """Fuse, and write the checkpoint, the anchors, the graph and the vectors to check it by."""
+        network, sample = self._load(self._workspace.learned), self._sample(SAMPLE)
+        meter = Meter(self._report, "Fitting the projection", len(sample.pictures))
+        pooled, classes = sample.complete(network, self._past, old_share, meter), sample.classes
+        if self._plan.recipe.published:
+            taught = self._evidence.taught[self._evidence.track_of]
+            rows = np.flatnonzero(taught != UNKNOWN)
+            meter = Meter(self._report, "Taking the anchors", len(rows))
+            labelled = self._crops([self._job.crop_ids[row] for row in rows])
+            pooled, classes = labelled.embed(network.pool, meter.advance), taught[rows]
+        anchors = {"finished": network.finish(pooled), "pooled": pooled}
+        save_file({k: class_means(v, classes) for k, v in anchors.items()}, self._workspace.anchors)
+        save(network, self._workspace.checkpoint)
+
+        self._report("Exporting", 0, 1)
+        # On the CPU, in float32, to be a fair reference.
+        network, pixels = network.cpu(), self._crops(self._job.parity_ids).frames
+        reference = network.projection(torch.cat([network(part) for part in pixels.split(16)]))
+        np.save(self._workspace.parity_vectors, reference.numpy())
+        export(network, self._plan.size, self._workspace.graph)
+        self._report("Exporting", 1, 1)
+
+    def _describe(self) -> str:
+        job, plan = self._job, self._plan
+        precision = "bf16" if hardware.has_bf16(self._device) else "float32"
+        return (
+            f"Recipe {job.recipe} on {job.backbone}, on {self._device.type} in {precision}: effort "
+            f"{plan.effort}, {plan.iterations} iterations of {plan.schedule.batch_size}, "
+            f"seed {job.seed}."
+        )
+
+    def _train(self) -> None:
+        job, plan, workspace = self._job, self._plan, self._workspace
+        self._note(self._describe())
+        pace = self._check_deadline(job.deadline) if job.deadline else None
+        rounds = plan.schedule.rounds
+        work = plan.opening_work + plan.labelling_work(rounds) + plan.training_work(rounds)
+        lesson = Lesson(
+            network=self._starting_network(),
+            past=self._past,
+            pictures=self._tracks,
+            evidence=self._evidence,
+            looks=plan.looks,
+            scale=plan.schedule.scale,
+            naive=not (job.follows or job.checkpoint),
+            meter=Meter(self._report, "Learning", work),
+        )
+        started = time.monotonic()
+        method = plan.recipe.method(lesson)
+        trainer = Trainer(
+            method, plan, job.learning_rate, job.seed, pace, self._note, self._suggest
+        )
+        classes = trainer.run(workspace.savepoint)
+        np.save(workspace.assignment, classes[self._evidence.track_of])
+        workspace.seconds.write_text(str(seconds := time.monotonic() - started))
+        self._note(f"Labelling and training took {seconds:.0f} s.")
+        if self._past and (old_share := method.old_share()) is not None:
+            workspace.old_share.write_text(str(old_share))
+        save(lesson.network, workspace.learned)
+
+    def _check_deadline(self, deadline: float) -> float:
+        pace = self._plan.measure_pace()
+        least, left = self._plan.seconds(pace, _LEAST_TRAINING), deadline - time.time()
+        if least > left and not self._workspace.savepoint.exists():
+            raise DeclinedError(
+                f"The deadline leaves {max(left, 0) / 60:.1f} minutes, and even a short update "
+                f"needs about {least / 60:.1f}. Allow more time, or take fewer crops."
+            )
+        return pace
+
+    def _starting_network(self) -> Network:
+        job = self._job
+        if self._past:
+            return deepcopy(self._past.network)
+        if job.checkpoint:
+            return self._load(Path(job.checkpoint))
+        if self._plan.backbone.pretrained:
+            return self._load(weights.locate(job.backbone, job.weights_folder))
+        return Network(self._plan.backbone).to(self._device)
+
+    def _suggest(self, labelling: Labelling) -> None:
+        evidence, found = self._evidence, []
+        if groups := Groups.of(
+            labelling.features, labelling.clusters, evidence.taught, evidence.camera_ids
+        ):
+            middles = [self._job.crop_ids[rows[len(rows) // 2]] for rows in self._track_rows]
+            pairs, strengths = groups.links()
+            found = [
+                [middles[a], middles[b], s] for (a, b), s in zip(pairs, strengths, strict=True)
+            ]
+        self._workspace.links.write_text(json.dumps(found))
+
+    def _learn_style(self) -> None:
+        plan, folder = self._plan, self._job.weights_folder
+        danet = DANet(weights.locate("danet", folder) if plan.backbone.pretrained else None)
+        shape = plan.danet_iterations, plan.schedule.batch_size
+        meter = Meter(self._report, "Learning the cameras' colours", plan.danet_iterations)
+        danet.to(self._device).learn(self._tracks, shape, self._rng, meter)
+        save(danet, self._workspace.danet)
+
+    @torch.no_grad()
+    def _try_shares(self) -> None:
+        """Embed the probes under each share of the old network."""
+        probes, shares = self._crops(self._job.probe_ids), self._job.old_shares
+        learned, sample = self._load(self._workspace.learned), self._sample(TRIAL_SAMPLE)
+        work = len(shares) * (len(sample.pictures) + len(probes))
         meter = Meter(self._report, "Trying fusion weights", work)
         vectors = []
         for share in shares:
             network = deepcopy(learned)
-            self._complete(network, share, pictures, classes, meter)
-            vectors.append(network.projection(network.finish(probes.pool(network, meter))))
+            sample.complete(network, self._past, share, meter)
+            pooled = probes.embed(network.pool, meter.advance)
+            vectors.append(network.projection(network.finish(pooled)))
         np.save(self._workspace.probe_vectors, torch.stack(vectors).cpu().numpy())
 
-    @torch.no_grad()
-    def _complete(
-        self, network: Network, old_share: float, pictures: Pictures, classes: Ids, meter: Meter
-    ) -> Tensor:
-        """Fuse a learned network in place and fit its projection. Returns the class means.
+    @cached_property
+    def _past(self) -> Past | None:
+        workspace = self._workspace
+        if not self._job.follows:
+            return None
+        painter = None
+        if workspace.parent_danet.exists():
+            danet = DANet()
+            danet.load_state_dict(load_file(workspace.parent_danet))
+            painter = danet.to(self._device).paint
+        anchors = load_file(workspace.parent_anchors, str(self._device))
+        network = self._load(workspace.parent_checkpoint)
+        return Past(network, anchors["finished"], anchors["pooled"], painter)
 
-        The projection's moments are still the old network's, as training never touches them.
-        """
-        if self._past:
-            network.fuse(self._past.network, old_share)
-        pooled = pictures.pool(network, meter)
-        if not self._past:
-            network.set_statistics(pooled)
-        features = network.finish(pooled)
-        network.projection.fit(features, classes, keep=old_share)
-        return labelling.class_means(features, classes)
+    @cached_property
+    def _track_rows(self) -> list[Ids]:
+        return members(self._evidence.track_of)
 
-    def _sample(self, classes: Ids, size: int) -> tuple[Pictures, Ids]:
-        """About `size` crops, several varied ones of each of some people, and their classes."""
-        people = sampler.members(classes)
-        each = int(np.clip(size // len(people), *_SAMPLE_PER_PERSON))
-        camera_ids = np.array(self._job.camera_ids)
-        chosen = [
-            sampler.across_cameras(people[person], camera_ids, self._rng)[:each]
-            for person in self._rng.permutation(len(people))[: size // each]
-        ]
-        pictures = self._pictures([self._job.crop_ids[row] for row in np.concatenate(chosen)])
-        return pictures, np.arange(len(chosen)).repeat([len(rows) for rows in chosen])
+    @cached_property
+    def _tracks(self) -> Pictures:
+        files = [self._workspace.image(crop_id) for crop_id in self._job.crop_ids]
+        tracks = [[files[row] for row in rows] for rows in self._track_rows]
+        return Pictures(tracks, self._plan.size, self._device)
 
-    def _pictures(self, crop_ids: Sequence[int]) -> Pictures:
-        files = [self._workspace.image(crop_id) for crop_id in crop_ids]
-        return Pictures(files, self._backbone.size, self._device)
+    def _crops(self, crop_ids: Sequence[int]) -> Pictures:
+        files = [[self._workspace.image(crop_id)] for crop_id in crop_ids]
+        return Pictures(files, self._plan.size, self._device)
+
+    def _sample(self, size: int) -> Sample:
+        assignment = np.load(self._workspace.assignment)
+        rows, classes = choose_sample(assignment, np.array(self._job.camera_ids), size, self._rng)
+        return Sample(self._crops([self._job.crop_ids[row] for row in rows]), classes)
+
+    def _load(self, path: Path) -> Network:
+        return Network.load(self._plan.backbone, path).to(self._device)

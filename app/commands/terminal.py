@@ -25,11 +25,12 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
-def open_installation() -> "Installation":
+def open_installation(**overrides: object) -> "Installation":
+    """With those settings that are not None in place of the configured ones."""
     from spred_reid.service.installation import Installation
     from spred_reid.service.settings import Settings
 
-    return Installation(Settings.load())
+    return Installation(Settings.load(**{k: v for k, v in overrides.items() if v is not None}))
 
 
 def author() -> str:
@@ -52,9 +53,11 @@ def progress() -> Iterator["Report"]:
             if task not in tasks:
                 tasks[task] = bars.add_task(task, total=total)
             bar = bars.tasks[tasks[task]]
+            if done < bar.completed:  # the task has begun again
+                bars.reset(bar.id)
             tenth_passed = int(10 * done / total) > int(10 * bar.completed / total)
             bars.update(bar.id, completed=done, total=total)
-            if bars.disable and tenth_passed and bar.time_remaining:
+            if bars.disable and tenth_passed and (bar.time_remaining or 0) > 3:
                 err.print(f"{task}: {done / total:.0%}, {bar.time_remaining:.0f} s left")
 
         yield report

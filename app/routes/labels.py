@@ -1,19 +1,20 @@
-"""Sending labels, as JSON or as a sheet, and getting them back."""
+"""Sending labels, as JSON or as a sheet, getting them back, and pairs."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SkipValidation, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home
+from spred_reid.app.routes.context import Home, Limit
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.keys import Holder
-from spred_reid.service import label
+from spred_reid.service import label, pairs
+from spred_reid.service.pairs import PairStatement
 
 router = APIRouter(prefix="/labels", tags=["labels"])
 
@@ -21,6 +22,11 @@ router = APIRouter(prefix="/labels", tags=["labels"])
 class Statements(BaseModel):
     labels: list[object]
     """Checked one by one, so that a bad one does not take the others with it."""
+
+
+class Pairs(BaseModel):
+    pairs: list[SkipValidation[PairStatement]]
+    """Checked one by one, likewise."""
 
 
 # FastAPI can describe only one kind of body to a route.
@@ -63,3 +69,17 @@ async def add_labels(
 def export_labels(home: Home) -> StreamingResponse:
     """The labels that stand, as CSV."""
     return StreamingResponse(label.export_labels(home), media_type="text/csv")
+
+
+@router.post("/pairs")
+def add_pairs(
+    home: Home, holder: Annotated[Holder, allow("annotator")], body: Pairs
+) -> label.Labelled:
+    """Say whether two crops show one person. A bad row is rejected by number."""
+    return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)), author=holder.name)
+
+
+@router.get("/suggestions", dependencies=[allow("annotator")])
+def suggestions(home: Home, limit: Limit = 50) -> list[pairs.Suggestion]:
+    """Pairs from different cameras that likely show one person. Answer with POST /labels/pairs."""
+    return pairs.suggestions(home, limit)

@@ -1,11 +1,12 @@
-"""Starting and following updates."""
+"""Starting, following and stopping updates."""
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
 from spred_reid.app.routes.context import Home, Id
-from spred_reid.service import update
+from spred_reid.service import estimate, update
+from spred_reid.service.options import Options
 
 router = APIRouter(prefix="/updates", tags=["updates"], dependencies=[allow()])
 
@@ -15,11 +16,23 @@ class Started(BaseModel):
 
 
 @router.post("", status_code=202)
-def start(home: Home, response: Response, options: update.Options | None = None) -> Started:
+def start(home: Home, response: Response, options: Options | None = None) -> Started:
     """Start an update, which waits its turn if another is running."""
-    update_id = update.start(home, options or update.Options())
+    update_id = update.start(home, options or Options())
     response.headers["Location"] = f"/updates/{update_id}"
     return Started(id=update_id)
+
+
+@router.post("/estimate")
+def dry_run(home: Home, options: Options | None = None) -> estimate.Estimate:
+    """What an update would learn from, and how long it would take. It times the machine briefly."""
+    return estimate.estimate(home, options or Options())
+
+
+@router.post("/{update_id}/cancel", status_code=202)
+def cancel(home: Home, update_id: Id) -> update.UpdateView:
+    """Ask an update to stop. Its state becomes `cancelled` within seconds."""
+    return update.cancel(home, update_id)
 
 
 @router.get("/{update_id}")

@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("scheduled_for", sa.DateTime(), nullable=True),
         sa.Column("heartbeat_at", sa.DateTime(), nullable=False),
+        sa.Column("cancelling", sa.Boolean(), nullable=False),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.Column("progress", sa.Float(), nullable=False),
         sa.Column("task", sa.Text(), nullable=True),
@@ -107,7 +108,10 @@ def upgrade() -> None:
         sa.Column("parent_id", ID, nullable=True),
         sa.Column("update_id", ID, nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("backbone", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=True),
+        sa.Column("training_seconds", sa.Float(), nullable=False),
         sa.Column("precision", sa.Text(), nullable=False),
         sa.Column("old_share", sa.Float(), nullable=False),
         sa.Column("inputs_digest", sa.Text(), nullable=False),
@@ -135,6 +139,7 @@ def upgrade() -> None:
         sa.Column("release_id", ID, nullable=False),
         sa.Column("batch_id", ID, nullable=False),
         sa.Column("labels_through", ID, nullable=False),
+        sa.Column("pairs_through", ID, nullable=False),
         sa.ForeignKeyConstraint(
             ["batch_id"], ["batches.id"], name="fk_release_batches_batch_id", ondelete="CASCADE"
         ),
@@ -248,6 +253,25 @@ def upgrade() -> None:
     op.create_index("ix_labels_identity_id", "labels", ["identity_id"])
     op.create_index("ix_labels_track_id", "labels", ["track_id"])
     op.create_table(
+        "pairs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("first_id", ID, nullable=False),
+        sa.Column("second_id", ID, nullable=False),
+        sa.Column("same", sa.Boolean(), nullable=True),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["first_id"], ["crops.id"], name="fk_pairs_first_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["second_id"], ["crops.id"], name="fk_pairs_second_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_pairs"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_pairs_first_id", "pairs", ["first_id"])
+    op.create_index("ix_pairs_second_id", "pairs", ["second_id"])
+    op.create_table(
         "release_crops",
         sa.Column("release_id", ID, nullable=False),
         sa.Column("crop_id", ID, nullable=False),
@@ -260,4 +284,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("release_id", "crop_id", name="pk_release_crops"),
     )
     op.create_index("ix_release_crops_crop_id", "release_crops", ["crop_id"])
+    op.create_table(
+        "suggestions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("first_id", ID, nullable=False),
+        sa.Column("second_id", ID, nullable=False),
+        sa.Column("strength", sa.Float(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["first_id"], ["crops.id"], name="fk_suggestions_first_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["release_id"], ["releases.id"], name="fk_suggestions_release_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["second_id"], ["crops.id"], name="fk_suggestions_second_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_suggestions"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_suggestions_first_id", "suggestions", ["first_id"])
+    op.create_index("ix_suggestions_release_id_strength", "suggestions", ["release_id", "strength"])
+    op.create_index("ix_suggestions_second_id", "suggestions", ["second_id"])
     op.execute("INSERT INTO head (id, change) VALUES (1, 0)")

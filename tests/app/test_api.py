@@ -17,6 +17,8 @@ ALLOWED = {
     "get /crops/{crop_id}/image": VIEWERS,
     "post /labels": {"annotator"},
     "get /labels": {"annotator"},
+    "post /labels/pairs": {"annotator"},
+    "get /labels/suggestions": {"annotator"},
     "get /status": STAFF,
     "get /metrics": STAFF,
 }

@@ -1,0 +1,73 @@
+"""How precise R2D-style links are, beside linking each cluster to its nearest in another camera.
+
+    python benchmarks/relations.py DATASET LABELS CHECKPOINT
+
+CHECKPOINT is a `small` release trained with `quick` on DATASET and its labels-LABELS.csv. A link is
+right when the two crops that an annotator would be shown are one person. Those that join two
+clusters are counted apart, as they are the ones that training could gain from.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from spred_reid.catalog.datasets import Dataset
+from spred_reid.trainer import hardware, labelling
+from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.trainer.evidence import Evidence
+from spred_reid.trainer.job import UNKNOWN, Job
+from spred_reid.trainer.network import Network
+from spred_reid.trainer.pictures import Pictures
+from spred_reid.trainer.suggestions import Groups
+
+SIZE = (196, 98)
+
+
+def main(folder: Path, labels: str, checkpoint: Path) -> None:
+    dataset, device = Dataset(folder), hardware.choose_device("auto")
+    crops, labelled = dataset.part("train"), dataset.labels(labels)
+    truth = np.unique([crop.identity for crop in crops], return_inverse=True)[1]
+    rows = list(range(len(crops)))
+    job = Job(
+        crop_ids=rows,
+        track_ids=rows,
+        camera_ids=np.unique([crop.camera for crop in crops], return_inverse=True)[1].tolist(),
+        person_ids=np.where([crop.file in labelled for crop in crops], truth, UNKNOWN).tolist(),
+        held_out=[False] * len(crops),
+        backbone="small",
+    )
+    evidence, network = Evidence.of(job), Network.load(BACKBONES["small"], checkpoint).to(device)
+    features = Pictures([[folder / c.file] for c in crops], SIZE, device).embed(
+        network, lambda _: 0
+    )
+    classes = labelling.from_clusters(features, evidence, evidence.taught, passes=2)
+    clusters = np.where(evidence.taught == UNKNOWN, classes, UNKNOWN)
+    groups = Groups.of(features, clusters, evidence.taught, evidence.camera_ids)
+
+    def show(name: str, pairs: np.ndarray) -> None:
+        right, joins = np.equal(*truth[pairs].T), np.not_equal(*classes[pairs].T)
+        print(
+            f"{name:44}{right.sum():5} of {len(pairs):4}{right[joins].sum():8} of {joins.sum():4}"
+        )
+
+    other_camera = groups.camera_ids[:, None] != groups.camera_ids
+    cosine, nearest = (groups.means @ groups.means.T).masked_fill(~other_camera, -1).max(dim=1)
+    best_first = torch.stack([torch.arange(len(nearest)), nearest.cpu()], 1)[
+        cosine.argsort().flip(0).cpu()
+    ]
+    pairs = np.array(list(dict.fromkeys(map(tuple, best_first.sort().values.tolist()))))
+    related = groups.links()[0]
+    print(f"{len(nearest)} groups{'right':>40}{'right joins':>18}")
+    show("R2D-style links", related)
+    show("Nearest in another camera", groups.faces[pairs])
+    show("The closest of those, as many as the links", groups.faces[pairs[: len(related)]])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("labels")
+    parser.add_argument("checkpoint", type=Path)
+    main(*vars(parser.parse_args()).values())
