@@ -1,5 +1,6 @@
 """Lay out a job for the trainer, and run its stages in a child process."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -23,6 +24,8 @@ from spred_reid.service.progress import Report
 from spred_reid.trainer.job import UNKNOWN, DeclinedError, Event, Job, Stage, Workspace
 
 _PARITY_CROPS = 64
+# Let glibc reuse the memory of one step's activations for the next, rather than fault it in anew.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 class KilledError(ReidError):
@@ -113,7 +116,13 @@ def run_stage(
     log = workspace.folder / "stderr.log"
     with (
         log.open("w") as stderr,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as child,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+            env=_KEEP_FREED_MEMORY | dict(os.environ),
+        ) as child,
     ):
         try:
             for event in map(Event.parse, child.stdout or ()):
