@@ -120,8 +120,8 @@ class Candidate:
         probes = self._inputs.probes.among(rival_vectors)
         rival = probes.score(rival_vectors)
         if sum(map(len, rival.values())) < self._settings.gate_min_people:
-            return fusion.OLD_SHARES[0]
-        trials = zip(fusion.OLD_SHARES, np.load(self._workspace.probe_vectors), strict=True)
+            return self._job.old_shares[0]
+        trials = zip(self._job.old_shares, np.load(self._workspace.probe_vectors), strict=True)
         tried = {
             share: probes.score(dict(zip(self._job.probe_ids, vectors, strict=True)))
             for share, vectors in trials

@@ -7,8 +7,14 @@ import numpy as np
 from spred_reid.indexer.metrics import bounds
 from spred_reid.service.holdout import SiteScores
 
-OLD_SHARES = [0.5, 0.35, 0.65]
-"""The shares that are tried. The first is usually the best."""
+_USUAL = (0.5, 0.75)
+_STEP = 0.15
+
+
+def shares_to_try(other_sites: int) -> list[float]:
+    """The likeliest first: that which weighs tonight like each site that must be remembered."""
+    usual = float(np.clip(other_sites / (other_sites + 1), *_USUAL))
+    return [round(usual + step, 2) for step in (0, -_STEP, _STEP)]
 
 
 def choose(

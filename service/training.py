@@ -14,9 +14,8 @@ from spred_reid.catalog import crops
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
-from spred_reid.service import artifacts, deadline
+from spred_reid.service import artifacts, deadline, fusion
 from spred_reid.service.browse import crop_images
-from spred_reid.service.fusion import OLD_SHARES
 from spred_reid.service.holdout import is_held_out
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
@@ -60,7 +59,9 @@ def describe(
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
         probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),
-        old_shares=OLD_SHARES,
+        old_shares=fusion.shares_to_try(
+            len({e.site for e in inputs.probes.examples} - inputs.sites)
+        ),
         recipe=settings.recipe,
         backbone=inputs.backbone,
         follows=inputs.teacher is not None,

@@ -4,8 +4,11 @@ import os
 import shutil
 
 import pytest
+import timm
+import torch
 from fastapi.testclient import TestClient
 from hypothesis import settings
+from safetensors.torch import save_file
 
 from spred_reid.app.api import create_app
 from spred_reid.app.demo.dataset import write_dataset
@@ -90,3 +93,12 @@ def connect():
     yield start
     for client in clients:
         client.__exit__(None, None, None)
+
+
+@pytest.fixture(scope="session")
+def resnet_weights(tmp_path_factory):
+    """Random ones, in timm's layout and named as SPRED_WEIGHTS_DIR wants."""
+    path = tmp_path_factory.mktemp("weights") / "resnet50.safetensors"
+    torch.manual_seed(0)
+    save_file(timm.create_model("resnet50").state_dict(), path)
+    return path

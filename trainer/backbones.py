@@ -1,14 +1,16 @@
 """The networks that a release can be built on."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import timm
-from timm.models import ResNet, VisionTransformer
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor
 
 from spred_reid.trainer.encoders import Encoder, ResNetEncoder, TransformerEncoder
 from spred_reid.trainer.job import BackboneName
+
+_HEADS = ("fc.", "head.")
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,15 @@ class Backbone:
         width = round(self.columns * scale) * self.patch
         return 2 * width, width
 
-    def build(self, weights: Path | None) -> Encoder:
-        """From a file in timm's layout, or else at random."""
+    def build(self, weights: dict[str, Tensor] | None) -> Encoder:
+        """From weights in timm's layout, or else at random. Only their classifier may be spare."""
         sized: dict[str, Any] = {"img_size": self.size()} if self.transformer else {}
-        model = timm.create_model(
-            self.timm_name,
-            pretrained=weights is not None,
-            pretrained_cfg_overlay={"file": weights and str(weights)},
-            num_classes=0,
-            **self.overrides | sized,
-        )
-        if self.transformer:
-            return TransformerEncoder(cast(VisionTransformer, model))
-        return ResNetEncoder(cast(ResNet, model))
+        model: Any = timm.create_model(self.timm_name, num_classes=0, **self.overrides | sized)
+        if weights is not None:
+            # timm's own loading would accept a file in which nothing fits.
+            fitted = checkpoint_filter_fn(weights, model) if self.transformer else weights
+            model.load_state_dict({k: v for k, v in fitted.items() if not k.startswith(_HEADS)})
+        return TransformerEncoder(model) if self.transformer else ResNetEncoder(model)
 
 
 BACKBONES: dict[BackboneName, Backbone] = {

@@ -33,11 +33,16 @@ def sharing(classes: Ids, marked: Mask) -> Mask:
     return marked | np.isin(classes, np.setdiff1d(classes[marked], [UNKNOWN]))
 
 
-def class_means(features: Tensor, classes: Ids) -> Tensor:
-    """The (C, D) unit mean of each class."""
+def class_sums(features: Tensor, classes: Ids) -> Tensor:
+    """The (C, D) sum of each class."""
     index = torch.as_tensor(classes - UNKNOWN, device=features.device)
     sums = features.new_zeros(classes.max() - UNKNOWN + 1, features.shape[1])
-    return normalize(sums.index_add_(0, index, features)[1:])
+    return sums.index_add_(0, index, features)[1:]
+
+
+def class_means(features: Tensor, classes: Ids) -> Tensor:
+    """The (C, D) unit mean of each class."""
+    return normalize(class_sums(features, classes))
 
 
 def census(classes: Ids) -> str:

@@ -10,8 +10,8 @@ from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.neighbours import Neighbours, in_blocks
 
 OUTLIER = -1
-# (k1, k2, min points), for people with from about 4 to about 30 crops each.
-_NEIGHBOURHOODS = ((6, 2, 2), (10, 3, 3), (14, 4, 3), (20, 6, 4), (30, 6, 4))
+# (k1, k2, min points), for people with from 2 to about 30 tracks each.
+_NEIGHBOURHOODS = ((2, 1, 2), (6, 2, 2), (10, 3, 3), (14, 4, 3), (20, 6, 4), (30, 6, 4))
 _RADII = (0.55, 0.6, 0.65, 0.7)
 # Crops from one camera look alike, and would crowd the other cameras out of a neighbourhood.
 _SAME_CAMERA_HANDICAP = 0.08

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from spred_reid.indexer.arrays import Ids, Mask
 from spred_reid.trainer import clustering
-from spred_reid.trainer.classes import class_means, members, renumber, sharing
+from spred_reid.trainer.classes import class_means, class_sums, members, renumber, sharing
 from spred_reid.trainer.clustering import OUTLIER
 from spred_reid.trainer.evidence import Evidence
 from spred_reid.trainer.job import UNKNOWN
@@ -61,9 +61,9 @@ def assign(features: Tensor, clusters: Ids, taught: Ids, held_out: Mask) -> Ids:
 
 def centre_cameras(features: Tensor, camera_ids: Ids) -> Tensor:
     """Remove what each camera adds to its crops, shrunk where few crops show what that is."""
-    centred = features.clone()
-    for rows in members(camera_ids):
-        centred[rows] -= features[rows].sum(dim=0) / (len(rows) + 10)
+    cameras = renumber(camera_ids)
+    sizes = torch.as_tensor(np.bincount(cameras), device=features.device)
+    centred = (class_sums(features, cameras) / -(sizes[:, None] + 10))[cameras].add_(features)
     return normalize(centred, out=centred)
 
 

@@ -93,8 +93,9 @@ class Neighbours:
     def _find_places(self, block: slice) -> Tensor:
         own = self.rows[block]
         ranks = torch.arange(self._width, dtype=torch.uint8, device=own.device).expand_as(own)
-        places = ranks.new_full((len(own), len(self.rows)), self._width).scatter_(1, own, ranks)
-        return places.gather(1, self.rows[own].flatten(1)).unflatten(1, (self._width, -1))
+        places = ranks.new_full((len(own), len(self.rows)), self._width)
+        places.scatter_(1, own, ranks)
+        return places.gather(1, self.rows[own].flatten(1)).view(-1, self._width, self._width)
 
     def _find_rank_back(self, block: slice) -> Tensor:
         is_self = self._places[block].eq(0)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ class Network(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, backbone: Backbone, encoder_weights: Path | None = None) -> None:
+    def __init__(self, backbone: Backbone, encoder_weights: dict[str, Tensor] | None = None) -> None:
         super().__init__()
         self.backbone = backbone
         self.encoder = backbone.build(encoder_weights)
@@ -36,12 +36,11 @@ class Network(nn.Module):
     def load(cls, backbone: Backbone, path: Path) -> Self:
         """From what `save` wrote, or from the backbone's weights in timm's layout."""
         try:
-            with safe_open(path, "pt") as stored:
-                names = stored.keys()
-            if "neck.weight" not in names:
-                return cls(backbone, path)
+            weights = load_file(path)
+            if "neck.weight" not in weights:
+                return cls(backbone, weights)
             network = cls(backbone)
-            network.load_state_dict(load_file(path))
+            network.load_state_dict(weights)
         except (SafetensorError, RuntimeError, OSError) as error:
             raise TrainingError(
                 f"{path} does not hold weights for {backbone.timm_name} ({str(error)[:200]}). "

@@ -100,4 +100,5 @@ class OpenSet(Method):
             lambda pixels: network.encoder.with_primer(network.images(pixels, scale)), scale
         ).tensor_split([network.encoder.width], dim=1)
         deviation, mean = torch.std_mean(primer, dim=0)
-        return self._finish(pooled), normalize(primer.sub_(mean).div_(deviation + 1e-6))
+        primer.sub_(mean).div_(deviation + 1e-6)
+        return self._finish(pooled), primer.div_(primer.norm(dim=1, keepdim=True).clamp(min=1e-6))

@@ -1,6 +1,8 @@
 """A job's tracks, decoded once, and passes of a network over them."""
 
+import os
 import tempfile
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,32 +30,45 @@ class Pictures:
         self, files: Sequence[Sequence[Path]], size: tuple[int, int], device: torch.device
     ) -> None:
         """`files` holds each track's frames."""
-        self.device = device
+        self.size, self.device = size, device
         each = int(np.clip(_MAX_FRAMES // len(files), 1, FRAMES_PER_TRACK))
         self._counts = np.array([min(len(track), each) for track in files])
         self._starts = self._counts.cumsum() - self._counts
+        self._frame_bytes = 3 * size[0] * size[1]
         with tempfile.TemporaryFile(dir=files[0][0].parent) as backing:
-            shape = (int(self._counts.sum()), *size, 3)
-            self.frames = torch.from_numpy(pixels := np.memmap(backing, np.uint8, shape=shape))
+            self._file = os.dup(backing.fileno())
+        weakref.finalize(self, os.close, self._file)
 
         def load(rows: Ids) -> None:
             for row in rows:
                 frames = [_decode(file) for file in files[row]]
-                for place, chosen in enumerate(tracks.representative(frames, each)):
-                    pixels[self._starts[row] + place] = images.resize(frames[chosen], size)
+                kept = [images.resize(frames[n], size) for n in tracks.representative(frames, each)]
+                self._write(np.stack(kept).tobytes(), self._starts[row])
 
         threads = min(torch.get_num_threads(), 8)
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(load, np.array_split(np.arange(len(files)), threads)))
-        fits = device.type == "cuda" and pixels.size < _SHARE_OF_GPU * torch.cuda.mem_get_info()[0]
-        self._nearest_copy = self.frames.to(device) if fits else self.frames
+
+        self._on_gpu, every = None, torch.arange(self._counts.sum())
+        free = torch.cuda.mem_get_info()[0] if device.type == "cuda" else 0
+        if len(every) * self._frame_bytes < _SHARE_OF_GPU * free:
+            self._on_gpu = torch.cat([self[part] for part in every.split(4096)])
 
     def __len__(self) -> int:
         return len(self._counts)
 
     def __getitem__(self, frames: Tensor) -> Tensor:
         """(B, H, W, 3) uint8 pixels on the training device."""
-        return self._nearest_copy[frames.to(self._nearest_copy.device)].to(self.device)
+        if self._on_gpu is not None:
+            return self._on_gpu[frames]
+        return self.read(frames.tolist()).to(self.device)
+
+    def read(self, frames: Sequence[int]) -> Tensor:
+        """The same on the CPU. Threads and forked processes may call it at once."""
+        pixels = np.empty((len(frames), *self.size, 3), np.uint8)
+        for frame, target in zip(frames, pixels, strict=True):
+            os.preadv(self._file, [target.data], frame * self._frame_bytes)
+        return torch.from_numpy(pixels)
 
     def draw(self, rows: Ids, rng: np.random.Generator) -> Ids:
         """A frame of each of these tracks, at random."""
@@ -89,6 +104,10 @@ class Pictures:
                 "Try a lower SPRED_LEARNING_RATE."
             )
         return sums.div_(torch.as_tensor(counts[:, None], device=self.device))
+
+    def _write(self, data: bytes, frame: int) -> None:
+        if os.pwrite(self._file, data, frame * self._frame_bytes) < len(data):
+            raise TrainingError("The disk is full. Free some space, or take fewer crops.")
 
 
 def _decode(file: Path) -> Image.Image:

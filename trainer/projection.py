@@ -7,13 +7,16 @@ statistics of the crops that each has seen.
 
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spred_reid.indexer.arrays import Ids
+from spred_reid.trainer.classes import class_sums
 from spred_reid.trainer.job import UNKNOWN
 
 DIMENSIONS = 256
+_ROWS_AT_ONCE = 8192
 
 
 class Projection(nn.Module):
@@ -45,14 +48,16 @@ class Projection(nn.Module):
 
         Variation under `caution` times the average over all directions is hardly damped.
         """
-        known = torch.as_tensor(classes != UNKNOWN, device=features.device)
-        index = torch.as_tensor(classes, device=features.device)[known]
-        residuals, sizes = features[known], index.bincount()
-        sums = features.new_zeros(len(sizes), features.shape[1]).index_add_(0, index, residuals)
-        residuals -= (sums / sizes.clamp(min=1)[:, None])[index]
+        known = np.flatnonzero(classes != UNKNOWN)
+        sizes = torch.as_tensor(np.bincount(classes[known]), device=features.device)
+        centres = class_sums(features, classes) / sizes.clamp(min=1)[:, None]
+        within = torch.zeros_like(self.within_person)
+        for rows in np.array_split(known, 1 + len(known) // _ROWS_AT_ONCE):
+            residuals = features[rows] - centres[classes[rows]]
+            within += residuals.T @ residuals / max(len(known), 1)
         self.mean = features.mean(dim=0).lerp(self.mean, keep)
-        self.second_moment = _moment(features).lerp(self.second_moment, keep)
-        self.within_person = _moment(residuals).lerp(self.within_person, keep)
+        self.second_moment = (features.T @ features / len(features)).lerp(self.second_moment, keep)
+        self.within_person = within.lerp(self.within_person, keep)
 
         identity = torch.eye(len(self.mean), device=features.device)
         usual = self.within_person.diagonal().mean().clamp(min=1e-8)
@@ -64,7 +69,3 @@ class Projection(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return nn.functional.normalize(features @ self.matrix - self.mean @ self.matrix)
-
-
-def _moment(rows: Tensor) -> Tensor:
-    return rows.T @ rows / max(len(rows), 1)

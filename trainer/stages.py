@@ -72,7 +72,8 @@ class Step:
 
         self._report("Exporting", 0, 1)
         # On the CPU, in float32, to be a fair reference.
-        network, pixels = network.cpu(), self._crops(self._job.parity_ids).frames
+        network, parity = network.cpu(), self._crops(self._job.parity_ids)
+        pixels = parity.read(range(len(parity)))
         reference = network.projection(torch.cat([network(part) for part in pixels.split(16)]))
         np.save(self._workspace.parity_vectors, reference.numpy())
         export(network, self._plan.size, self._workspace.graph)

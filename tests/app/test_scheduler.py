@@ -5,6 +5,7 @@ import pytest
 from spred_reid.app.scheduler import Nightly
 from spred_reid.catalog.errors import ConflictError
 from spred_reid.service import schedule, update
+from spred_reid.service.options import Options
 from spred_reid.service.settings import Settings
 
 
@@ -50,6 +51,6 @@ def test_the_job_is_on_by_default_at_two_in_the_named_zone():
 
 def test_a_scheduled_time_runs_once_even_after_that_run_has_ended(empty):
     due = datetime(2027, 1, 1, 2, tzinfo=UTC)
-    update.run(empty, update.enqueue(empty, update.Options(), due))
+    update.run(empty, update.enqueue(empty, Options(), due))
     with pytest.raises(ConflictError, match="already started"):
-        update.enqueue(empty, update.Options(), due)
+        update.enqueue(empty, Options(), due)

@@ -16,6 +16,7 @@ def test_the_cross_camera_rule_by_hand():
     scores = score(queries, gallery)
     assert scores.average_precision.tolist() == [50, 100]  # the third query is skipped
     assert scores.rank1.tolist() == [0, 100]
+    assert (scores.average_precision.mean(), scores.rank1.mean()) == (75, 50)
 
 
 @pytest.mark.parametrize("value", [1, np.nan])

@@ -16,6 +16,7 @@ from spred_reid.catalog.tables import updates as updates_table
 from spred_reid.service import browse, fusion, inputs, label, release, training, update
 from spred_reid.service.evaluate import evaluate
 from spred_reid.service.holdout import is_held_out
+from spred_reid.service.options import Options
 from spred_reid.trainer.job import Workspace
 from support import ask, noise, put, put_manifest, put_night, reopen, run_update
 
@@ -38,7 +39,7 @@ def test_the_first_release_needs_only_parity_and_index(trained):
 def test_a_second_site_is_learned_through_all_five_gates(retrained, station):
     second = release.show(retrained, 2)
     assert list(results(second).values()) == [True] * 5
-    assert second.old_share in fusion.OLD_SHARES
+    assert second.old_share in fusion.shares_to_try(1)
     before, after = (
         evaluate(retrained, station / "query.csv", station / "gallery.csv", release_id=number)
         for number in (1, 2)
@@ -48,7 +49,7 @@ def test_a_second_site_is_learned_through_all_five_gates(retrained, station):
 
 def add_noise(weights):
     for name, weight in weights.items():
-        if name.startswith("vit."):
+        if name.startswith("encoder."):
             weight += torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
 
 
@@ -134,12 +135,12 @@ def test_a_new_backbone_starts_afresh_from_every_training_crop(trained):
     assert (len(chosen.examples), chosen.teacher, chosen.live.id) == (1200, None, 1)
 
 
-def test_tracks_are_thinned_and_the_cap_keeps_labelled_then_newest(empty):
+def test_a_track_is_thinned_and_counts_once_and_the_cap_keeps_labelled_then_newest(empty):
     put(empty, {f"{n}.png": noise(n) for n in range(10)}, track="1")
     put(empty, {f"{n}.png": noise(n) for n in range(10, 20)})
     label.add_labels(empty, {1: {"crop_id": 2, "identity": "x"}}, author="test")
-    chosen = pending(empty, max_pending_crops=6)
-    assert [example.crop_id for example in chosen.examples] == [1, 4, 7, 10, 19, 20]
+    chosen = pending(empty, max_pending_crops=3)
+    assert [example.crop_id for example in chosen.examples] == [1, 2, 4, 5, 6, 7, 9, 10, 19, 20]
     assert chosen.taken_ids == [*range(1, 11), 19, 20]
 
 
@@ -157,12 +158,12 @@ def test_the_lease_is_exclusive_until_its_holder_dies_and_then_fences_it(empty):
         with empty.database.write() as connection:
             return updates.try_start(connection, update_id)
 
-    first = update.enqueue(empty, update.Options())
+    first = update.enqueue(empty, Options())
     assert start(first)
-    second = update.enqueue(empty, update.Options())
+    second = update.enqueue(empty, Options())
     assert not start(second)
     with pytest.raises(ConflictError, match="already waiting"):
-        update.enqueue(empty, update.Options())
+        update.enqueue(empty, Options())
 
     with empty.database.write() as connection:
         silent = sql_update(updates_table).where(updates_table.c.id == first)

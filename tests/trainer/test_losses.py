@@ -47,7 +47,7 @@ def test_a_step_moves_the_prototypes_and_only_the_proxies_seen():
     start = unit((1, 0, 0), (0, 1, 0), (0, 0, 1))
     memory = Memory(start, classes=np.array([0, 0, 1]), camera_ids=np.array([1, 2, 1]))
     prototypes = memory.prototypes.detach().clone()
-    features, rows = unit((0, 0, 1), (0, 0, 1)), np.array([0, 2])
+    features, rows = unit((0, 0, 1), (0, 0, 1)), torch.tensor([0, 2])
     memory.loss(features, rows).backward()
     memory.step(features, rows)
     assert torch.allclose(memory.proxies, unit((0.2, 0, 0.8), (0, 1, 0), (0, 0, 1)))

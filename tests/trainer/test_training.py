@@ -1,8 +1,12 @@
+import shutil
+import time
 from itertools import islice
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
@@ -10,25 +14,42 @@ from spred_reid.service.progress import quiet
 from spred_reid.trainer import sampler
 from spred_reid.trainer.augment import augment
 from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.trainer.evidence import Evidence
 from spred_reid.trainer.job import UNKNOWN, DeclinedError, Job, TrainingError, Workspace
 from spred_reid.trainer.network import Network
+from spred_reid.trainer.plan import Plan
 from spred_reid.trainer.projection import Projection
-from spred_reid.trainer.schedule import SCHEDULES, rate_factor
+from spred_reid.trainer.schedule import PATTERNS, rate_factor
 from spred_reid.trainer.stages import Step
 from support import rows_of
 
 
-def learn(folder, street, crops=60, **overrides):
-    """Train on the first crops of the street, with no labels and as if from one camera."""
-    workspace = Workspace(folder)
-    workspace.images.mkdir(parents=True)
-    for crop_id, row in enumerate(rows_of(street / "train.csv")[:crops]):
-        workspace.image(crop_id).symlink_to(street / row["file"])
+def job_for(crops, **overrides):
+    """With no labels, and as if from one camera."""
+    rows = list(range(crops))
     job = {"camera_ids": [1] * crops, "person_ids": [UNKNOWN] * crops, "held_out": [False] * crops}
-    job |= {"probe_ids": [], "parity_ids": [], "old_shares": [], "iterations": 4, "device": "cpu"}
-    workspace.write_job(Job(list(range(crops)), backbone="tiny", **job | overrides))
-    Step(workspace, quiet, note=print).learn()
-    return load_file(workspace.learned)["vit.blocks.0.mlp.fc1.weight"]
+    job |= {"backbone": "tiny", "iterations": 4, "device": "cpu"}
+    return Job(rows, **{"track_ids": rows} | job | overrides)
+
+
+def plan_for(crops, **overrides):
+    job = job_for(crops, **{"iterations": None} | overrides)
+    return Plan(job, Evidence.of(job), torch.device("cpu"))
+
+
+def learn(folder, street, crops=60, note=print, **overrides):
+    """Train on the first crops of the street."""
+    workspace = Workspace(folder)
+    workspace.images.mkdir(parents=True, exist_ok=True)
+    for crop_id, row in enumerate(rows_of(street / "train.csv")[:crops]):
+        shutil.copy(street / row["file"], workspace.image(crop_id))
+    workspace.write_job(job_for(crops, **overrides))
+    Step(workspace, quiet, note).learn()
+    return load_file(workspace.learned)["encoder.model.blocks.0.mlp.fc1.weight"]
+
+
+def two_labels_each(people):
+    return [label for person in range(people) for label in [person] * 2 + [UNKNOWN] * 4]
 
 
 def test_the_seed_decides_the_weights(tmp_path, street):
@@ -37,7 +58,7 @@ def test_the_seed_decides_the_weights(tmp_path, street):
     assert not torch.equal(first, learn(tmp_path / "c", street, seed=1))
 
 
-@pytest.mark.parametrize("effort", list(SCHEDULES))
+@pytest.mark.parametrize("effort", ["quick", "full"])
 def test_one_iteration_on_two_labelled_people_is_a_real_step(tmp_path, street, effort):
     labels = [1, 1, *[UNKNOWN] * 4, 2, 2, *[UNKNOWN] * 4]
     options = {"crops": 12, "person_ids": labels, "iterations": 1, "effort": effort}
@@ -48,7 +69,7 @@ def test_one_iteration_on_two_labelled_people_is_a_real_step(tmp_path, street, e
 
 
 def test_one_person_is_declined_with_the_counts(tmp_path, street):
-    with pytest.raises(DeclinedError, match="1 people in 12 of 12 crops"):
+    with pytest.raises(DeclinedError, match="1 people in 12 of 12 tracks"):
         learn(tmp_path, street, crops=12, person_ids=[1] * 12)
 
 
@@ -58,16 +79,120 @@ def test_asking_for_absent_cuda_fails_loudly(tmp_path, street):
         learn(tmp_path, street, device="cuda")
 
 
+def test_spred_learns_right_labels_for_unlabelled_crops(tmp_path, street):
+    learn(
+        tmp_path,
+        street,
+        240,
+        recipe="spred",
+        person_ids=two_labels_each(40),
+        iterations=200,
+        danet_iterations=0,
+    )
+    found, truth = np.load(Workspace(tmp_path).assignment), np.arange(240) // 6
+    guessed = (found != UNKNOWN) & (np.arange(240) % 6 >= 2)
+    assert guessed.sum() > 40
+    assert np.mean(found[guessed] == truth[guessed]) > 0.7
+
+
+def test_spred_declines_a_night_without_labels(tmp_path, street):
+    with pytest.raises(DeclinedError, match="use the recipe `open`"):
+        learn(tmp_path, street, recipe="spred")
+
+
+def test_spred_resumes_with_its_prototypes(tmp_path, street):
+    def stop(text):
+        if text.startswith("Round 3"):
+            raise KeyboardInterrupt
+
+    options = {
+        "recipe": "spred",
+        "person_ids": two_labels_each(10),
+        "iterations": 20,
+        "danet_iterations": 0,
+    }
+    with pytest.raises(KeyboardInterrupt):
+        learn(tmp_path / "a", street, note=stop, **options)
+    notes = []
+    resumed = learn(tmp_path / "a", street, note=notes.append, **options)
+    assert "Resuming" in notes[1]
+    assert torch.equal(resumed, learn(tmp_path / "b", street, **options))
+
+
+def test_rounds_are_cut_when_the_deadline_draws_near(tmp_path, street, monkeypatch):
+    notes = []
+    monkeypatch.setattr(time, "time", lambda: 10**6 if len(notes) > 1 else 0)
+    learn(tmp_path, street, note=notes.append, deadline=10**6, iterations=100)
+    assert [note for note in notes if "deadline" in note] == [
+        f"To meet the deadline, round {number} is cut to 0%." for number in (2, 3, 4, 5)
+    ]
+
+
+def test_a_deadline_leaves_time_for_labelling_and_for_the_gallery(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 0)
+    half = plan_for(9000, gallery_crops=5000).seconds(0.02, training_share=0.5)
+    plan = plan_for(9000, gallery_crops=5000, deadline=half)
+    assert plan.share_that_fits(plan.schedule.rounds, 0.02) == pytest.approx(0.5)
+    assert plan_for(9000, deadline=half).share_that_fits(plan.schedule.rounds, 0.02) > 0.51
+
+
+def test_long_tracks_cost_no_more_training_than_single_crops():
+    single, tracked = plan_for(9000), plan_for(72000, track_ids=list(range(9000)) * 8)
+    assert tracked.seconds(0.02) == single.seconds(0.02)
+
+
+def test_only_resnet50_at_full_effort_gets_the_papers_schedule():
+    paper = {"recipe": "spred", "backbone": "resnet50", "effort": "full"}
+    assert len(plan_for(100, **paper).schedule.rounds) == 80
+    for change in (
+        {"recipe": "open"},
+        {"backbone": "small"},
+        {"effort": "quick"},
+        {"iterations": 9},
+    ):
+        assert plan_for(100, **paper | change).schedule.sgd_rate is None
+
+
+@given(st.sampled_from(list(PATTERNS.values())), st.integers(1, 3000))
+def test_rounds_add_up_and_end_at_the_served_size_on_fresh_labels(pattern, iterations):
+    rounds = pattern.schedule(1000, iterations).rounds
+    assert sum(round_.iterations(0) for round_ in rounds) == iterations
+    assert (rounds[-1].scale, rounds[-1].relabels) == (pattern.rounds[-1][0], True)
+
+
+def test_a_checkpoint_may_be_in_timms_layout_but_not_a_pickle_or_another_network(
+    tmp_path, resnet_weights
+):
+    loaded = Network.load(BACKBONES["resnet50"], resnet_weights).encoder.model.conv1.weight
+    assert torch.equal(loaded, load_file(resnet_weights)["conv1.weight"])
+    torch.save(load_file(resnet_weights), tmp_path / "pickled.pt")
+    for backbone, path in (("resnet50", tmp_path / "pickled.pt"), ("tiny", resnet_weights)):
+        with pytest.raises(TrainingError, match="does not hold weights for"):
+            Network.load(BACKBONES[backbone], path)
+
+
+def test_a_weights_folder_that_lacks_the_backbone_says_how_to_fill_it(tmp_path, street):
+    with pytest.raises(TrainingError, match="spred-reid weights FOLDER base"):
+        learn(tmp_path, street, backbone="base", weights_folder=str(tmp_path))
+
+
 def test_batches_shrink_to_the_people_there_are_and_cross_cameras():
-    classes = np.array([0] * 9 + [1] + [UNKNOWN] * 3)
-    cameras = np.array([1] * 7 + [2, 3] + [1] * 4)
-    for rows in islice(sampler.batches(classes, cameras, 32, np.random.default_rng(0)), 20):
+    classes = np.array([0] * 7 + [1] + [UNKNOWN] * 3)
+    cameras = np.array([1] * 5 + [2, 3] + [1] * 4)
+    batches = sampler.batches(classes, cameras, np.array([[1], [0]]), 32, np.random.default_rng(0))
+    for rows in islice(batches, 20):
         assert np.bincount(classes[rows]).tolist() == [4, 4]
-        assert {7, 8} <= set(rows)
+        assert {5, 6} <= set(rows)
+
+
+def test_a_person_brings_a_lookalike_into_the_batch():
+    classes, twins = np.arange(40).repeat(4), np.arange(40)[:, None] ^ 1
+    for rows in islice(sampler.batches(classes, classes, twins, 32, np.random.default_rng(0)), 20):
+        assert np.unique(classes[rows] // 2, return_counts=True)[1].tolist() == [8] * 4
 
 
 def test_the_rate_rises_holds_and_falls():
-    factors = [rate_factor(iteration, 100) for iteration in (2, 5, 40, 70, 99)]
+    factors = [rate_factor(progress) for progress in (0.03, 0.06, 0.4, 0.7, 0.99)]
     assert factors == pytest.approx([0.5, 1, 1, 0.5, 1 / 60])
 
 
@@ -96,8 +221,7 @@ def test_the_projection_damps_what_varies_within_a_person():
     person = np.arange(100).repeat(6)
     light = 3 * torch.randn(600, 1) * normalize(torch.randn(1, 300))
     features = normalize(normalize(torch.randn(100, 300))[person] + light)
-    projection = Projection(300)
-    projection.fit(features[:300], person[:300])
+    projection = Projection.of(features[:300], person[:300], caution=1)
 
     def nearest_is_right(rows):
         nearest = (rows @ rows.T).fill_diagonal_(-1).argmax(dim=1)

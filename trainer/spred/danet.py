@@ -57,7 +57,7 @@ class DANet(nn.Module):
     ) -> None:
         """Learn to restore these pictures' colours, over (count, size) batches."""
         optimiser = torch.optim.Adam(self.parameters(), lr=2e-4, betas=(0.0, 0.999))
-        viewer = views.Viewer(pictures, [views.shifted(pictures.frames.shape[1:3])])
+        viewer = views.Viewer(pictures, [views.shifted(pictures.size)])
         self.train()
         for pixels in viewer.show(pictures.draw(rng.integers(len(pictures), size=shape), rng)):
             images = _as_images(pixels)

@@ -38,7 +38,7 @@ class Spred(Method):
                 f"there are {usable}. Label more, or use the recipe `open`."
             )
         self._structure_weight = structure_weight
-        self._viewer = views.Viewer(lesson.pictures, views_at(lesson.pictures.frames.shape[1:3]))
+        self._viewer = views.Viewer(lesson.pictures, views_at(lesson.pictures.size))
         device = lesson.pictures.device
         self._prototypes = nn.Linear(network.encoder.width, len(sizes), bias=False, device=device)
         nn.init.normal_(self._prototypes.weight, std=0.001)

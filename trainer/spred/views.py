@@ -79,7 +79,7 @@ class Viewer(Dataset[Tensor]):
     """Draws views of frames. Beside a GPU it does so in other processes, to keep up."""
 
     def __init__(self, pictures: Pictures, views: Sequence[View]) -> None:
-        self._frames, self._views, self._device = pictures.frames, views, pictures.device
+        self._pictures, self._views = pictures, views
         self._plan: list[list[int]] = []
         workers = min(8, os.cpu_count() or 1) if pictures.device.type == "cuda" else 0
         self._loader = DataLoader(
@@ -92,14 +92,14 @@ class Viewer(Dataset[Tensor]):
         )
 
     def __getitem__(self, index: int) -> Tensor:
-        picture = self._frames[index].permute(2, 0, 1)
+        picture = self._pictures.read([index])[0].permute(2, 0, 1)
         return torch.stack([view(picture).permute(1, 2, 0) for view in self._views])
 
     def show(self, frames: Ids) -> Iterator[Tensor]:
         """For each row of (count, B) frames, (views x B, H, W, 3) pixels, view after view."""
         self._plan[:] = frames.tolist()
         for pixels in self._loader:
-            yield pixels.to(self._device, non_blocking=True).transpose(0, 1).flatten(0, 1)
+            yield pixels.to(self._pictures.device, non_blocking=True).transpose(0, 1).flatten(0, 1)
 
 
 def _distort(picture: Tensor) -> Tensor:

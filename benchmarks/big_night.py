@@ -1,0 +1,58 @@
+"""Time one labelling of a night of crops, and report the peak memory. Run it once for each size.
+
+    python benchmarks/big_night.py DATASET CROPS [--scale 0.67] [--first]
+
+The crops are DATASET's training images, repeated as needed, each as a track of its own. `small`
+starts from its pretrained weights. A low `--scale` makes embedding, which is linear, nearly free,
+and leaves memory as it is. `--first` times a first update with no labels, the heaviest labelling.
+"""
+
+import argparse
+import resource
+import time
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from harness import read_manifest
+
+from spred_reid.trainer import hardware, weights
+from spred_reid.trainer.evidence import Evidence
+from spred_reid.trainer.job import UNKNOWN, Job, Meter
+from spred_reid.trainer.method import Lesson
+from spred_reid.trainer.network import Network
+from spred_reid.trainer.open_set import OpenSet
+from spred_reid.trainer.pictures import Pictures
+from spred_reid.trainer.plan import Plan
+
+
+def main(dataset: Path, crops: int, scale: float, first: bool) -> None:
+    chosen, rows = list(islice(cycle(read_manifest(dataset / "train.csv")), crops)), [*range(crops)]
+    cameras = np.unique([crop["camera"] for crop in chosen], return_inverse=True)[1].tolist()
+    job = Job(rows, rows, cameras, [UNKNOWN] * crops, [False] * crops, "small")
+    evidence, device = Evidence.of(job), hardware.choose_device("auto")
+    plan = Plan(job, evidence, device)
+    network = Network.load(plan.backbone, weights.locate("small", None)).to(device)
+
+    started, marks = time.monotonic(), []
+    pictures = Pictures([[dataset / crop["file"]] for crop in chosen], plan.size, device)
+    loaded = time.monotonic()
+    meter = Meter(lambda *_: marks.append(time.monotonic()), "", 1)
+    lesson = Lesson(network, None, pictures, evidence, 1, plan.schedule.scale, first, meter)
+    round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, first=first)
+    OpenSet(lesson).label(round_, evidence.taught)
+    print(
+        f"{crops} crops: loading {loaded - started:.1f} s, embedding {marks[-1] - loaded:.1f} s, "
+        f"clustering {time.monotonic() - marks[-1]:.1f} s; "
+        f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("crops", type=int)
+    parser.add_argument("--scale", type=float, default=6 / 9)
+    parser.add_argument("--first", action="store_true")
+    main(*vars(parser.parse_args()).values())
