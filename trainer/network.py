@@ -21,10 +21,11 @@ class Network(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, backbone: Backbone, encoder_weights: dict[str, Tensor] | None = None) -> None:
+    def __init__(self, backbone: Backbone, weights: dict[str, Tensor] | None = None) -> None:
+        """`weights` are the encoder's, in timm's layout."""
         super().__init__()
         self.backbone = backbone
-        self.encoder = backbone.build(encoder_weights)
+        self.encoder = backbone.build(weights)
         self.neck = nn.BatchNorm1d(self.encoder.width)
         self.neck.bias.requires_grad_(False)
         self.projection = Projection(self.encoder.width)
