@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spred_reid.catalog import releases
 from spred_reid.service import inputs
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
@@ -14,18 +15,22 @@ from spred_reid.trainer.job import Workspace
 
 def interrupted(installation: Installation, settings: Settings) -> Inputs | None:
     """A killed update's inputs, if only new crops have come since. Else its folder is cleared."""
-    for folder in installation.scratch.glob("update-*-*"):
-        earlier = inputs.gather(installation, settings, through=int(folder.name.split("-")[1]))
-        if earlier.examples and _name(earlier) == folder.name:
+    for folder in installation.scratch.glob("*-*-update-*"):
+        earlier = inputs.gather(installation, settings, through=int(folder.name.split("-")[0]))
+        with installation.database.read() as connection:
+            finished = releases.find(connection, inputs_digest=earlier.digest)
+        if earlier.examples and folder.name.startswith(_prefix(earlier)) and not finished:
             return earlier
     shutil.rmtree(installation.scratch, ignore_errors=True)
     return None
 
 
 @contextmanager
-def workspace(installation: Installation, chosen: Inputs) -> Iterator[Workspace]:
+def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Iterator[Workspace]:
     """It holds copies of images, so it outlasts the update only when that is killed."""
-    folder, killed = installation.scratch / _name(chosen), False
+    folder, killed = installation.scratch / f"{_prefix(chosen)}{update_id}", False
+    for left in installation.scratch.glob(f"{_prefix(chosen)}*"):
+        left.rename(folder)  # out of reach of an update that had only stalled
     try:
         yield Workspace(folder)
     except KilledError:
@@ -36,5 +41,5 @@ def workspace(installation: Installation, chosen: Inputs) -> Iterator[Workspace]
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _name(chosen: Inputs) -> str:
-    return f"update-{max(chosen.taken_ids + chosen.probes.crop_ids)}-{chosen.digest}"
+def _prefix(chosen: Inputs) -> str:
+    return f"{max(chosen.taken_ids + chosen.probes.crop_ids)}-{chosen.digest}-update-"

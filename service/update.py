@@ -156,7 +156,7 @@ def _build(installation: Installation, chosen: inputs.Inputs, lease: Lease) -> r
         f"Learning from {len(chosen.taken_ids)} crops in {len(chosen.tracks)} tracks, "
         f"with {labelled} of the tracks labelled and {len(chosen.pairs)} pair labels."
     )
-    with scratch.workspace(installation, chosen) as workspace:
+    with scratch.workspace(installation, chosen, lease.update_id) as workspace:
         return Candidate(installation, chosen, lease, workspace).build()
 
 

@@ -35,7 +35,8 @@ def cluster(features: Tensor, camera_ids: Ids) -> Ids:
 def separation(features: Tensor, clusters: Ids) -> float:
     """How much more like its own cluster than like the next a crop is, on average.
 
-    This is the silhouette without its scaling. An outlier counts as zero.
+    This is the silhouette without its scaling. An outlier counts as zero, and a small cluster for
+    less: the nearest few of any crop look well separated, whoever they show.
     """
     if clusters.max() < 1:
         return -np.inf
@@ -49,7 +50,8 @@ def separation(features: Tensor, clusters: Ids) -> float:
     def margins(block: slice) -> Tensor:
         similarity = judged[block] @ sums.T
         to_own = (similarity.gather(1, mine[block]) - 1) / (sizes[mine[block]] - 1).clamp(min=1)
-        return to_own - (similarity / sizes).scatter(1, mine[block], -1).amax(dim=1, keepdim=True)
+        to_next = (similarity / sizes).scatter(1, mine[block], -1).amax(dim=1, keepdim=True)
+        return (to_own - to_next) * _credit(sizes[mine[block]])
 
     return float(in_blocks(margins, judged, len(sizes)).mean()) * len(inside) / len(features)
 
@@ -74,3 +76,7 @@ def components(count: int, first: Ids, second: Ids) -> Ids:
     """Number `count` things so that those linked, `first[i]` with `second[i]`, share a number."""
     links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
     return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def _credit(sizes: Tensor) -> Tensor:
+    return 1 - 1 / sizes.float()

@@ -47,10 +47,12 @@ class Step:
     def learn(self) -> None:
         """Train, then prepare the choice of fusion. What a killed run finished is not repeated."""
         workspace = self._workspace
+        # Made first, so that missing weights do not wait for the end of training to be named.
+        danet = self._new_danet() if self._plan.danet_iterations else None
         if not workspace.learned.exists():
             self._train()
-        if self._plan.danet_iterations and not workspace.danet.exists():
-            self._learn_style()
+        if danet and not workspace.danet.exists():
+            self._learn_style(danet)
         if self._past and self._job.probe_ids and not workspace.old_share.exists():
             self._try_shares()
 
@@ -149,9 +151,12 @@ class Step:
             ]
         self._workspace.links.write_text(json.dumps(found))
 
-    def _learn_style(self) -> None:
-        plan, folder = self._plan, self._job.weights_folder
-        danet = DANet(weights.locate("danet", folder) if plan.backbone.pretrained else None)
+    def _new_danet(self) -> DANet:
+        pretrained = self._plan.backbone.pretrained
+        return DANet(weights.locate("danet", self._job.weights_folder) if pretrained else None)
+
+    def _learn_style(self, danet: DANet) -> None:
+        plan = self._plan
         shape = plan.danet_iterations, plan.schedule.batch_size
         meter = Meter(self._report, "Learning the cameras' colours", plan.danet_iterations)
         danet.to(self._device).learn(self._tracks, shape, self._rng, meter)

@@ -9,18 +9,18 @@ _THUMBNAIL = (8, 16)
 
 
 def representative(frames: Sequence[Image.Image], count: int) -> list[int]:
-    """Places of `count` frames: the most typical, then each that best covers what is unlike them.
+    """Places of up to `count` frames: the most typical, then those that best cover the rest.
 
     Taking the farthest instead would favour the frames in which the tracker slipped.
     """
-    if len(frames) <= count:
-        return list(range(len(frames)))
+    if len(frames) == 1:
+        return [0]
     thumbnails = np.array([frame.resize(_THUMBNAIL, Image.Resampling.BOX) for frame in frames])
     rows = thumbnails.reshape(len(frames), -1).astype(np.float32)
     distance = np.abs(rows[:, None] - rows).mean(axis=2)
     chosen: list[int] = []
     uncovered = np.full(len(frames), np.inf)
-    for _ in range(count):
+    for _ in range(min(count, len(frames))):
         left = np.minimum(distance, uncovered).sum(axis=1)
         left[chosen] = np.inf
         chosen.append(int(left.argmin()))

@@ -37,7 +37,7 @@ def test_a_track_is_embedded_as_the_mean_of_its_frames_and_drawn_from_all(tmp_pa
 
     counted = []
     assert pictures.embed(shade, counted.append, looks=4).flatten().tolist() == [30, 7, 2]
-    assert pictures.embed(shade, counted.append, np.array([2, 0]), 2).flatten().tolist() == [2, 15]
+    assert pictures.embed(shade, counted.append, np.array([2, 0]), 2).flatten().tolist() == [2, 40]
     assert counted == [6, 4]
     drawn = pictures.draw(np.zeros(50, int), np.random.default_rng(0))
     assert set(shade(pictures[torch.as_tensor(drawn)]).flatten().tolist()) == {10, 20, 60}
