@@ -61,8 +61,8 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
     related = groups.links()[0]
     print(f"{len(nearest)} groups{'right':>40}{'right joins':>18}")
     show("R2D-style links", related)
+    show("Their start, before any reward", groups.links(steps=0)[0])
     show("Nearest in another camera", groups.faces[pairs])
-    show("The closest of those, as many as the links", groups.faces[pairs[: len(related)]])
 
 
 if __name__ == "__main__":

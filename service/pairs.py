@@ -26,7 +26,7 @@ class PairStatement(BaseModel):
 class Suggestion(BaseModel):
     crops: tuple[Crop, Crop]
     strength: float
-    """From 0.2 to 1. It orders suggestions, and is not a probability."""
+    """From 0.05 to 1. It orders suggestions, and is not a probability."""
 
 
 def add_pairs(installation: Installation, rows: Mapping[int, object], *, author: str) -> Labelled:

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.func import grad, jvp
 from torch.nn.functional import normalize
 
-_SMOOTHING, _TEMPERATURE, _RATE = 0.1, 0.1, 0.1
-_LINKED = 0.2
+_TEMPERATURE, _RATE = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -27,21 +26,17 @@ class Problem:
     camera_ids: Tensor
     """Of the labelled vectors."""
 
-    def solve(self, *, steps: int = 100, reward: float = 0.1) -> tuple[Tensor, Tensor]:
-        """The (K, K) relations, whose rows sum to 1, and the (d, d) matrix."""
-        relations, matrix = self.start()
+    def solve(self, relations: Tensor, *, steps: int, reward: float = 0.1) -> tuple[Tensor, Tensor]:
+        """Improve (K, K) relations, whose rows sum to 1. Returns them and the (d, d) matrix."""
+        matrix = torch.eye(self.unlabelled.shape[1]).to(self.unlabelled)
+        allowed = relations > 0
         for _ in range(steps):
-            slope = self.relation_gradient(relations, matrix)
-            slope = slope - slope.mean(dim=1, keepdim=True)
+            slope = self.relation_gradient(relations, matrix) * allowed
+            slope = (slope - slope.sum(1, keepdim=True) / allowed.sum(1, keepdim=True)) * allowed
             slope = slope / (slope.abs().amax(dim=1, keepdim=True) + 1e-12)
             relations = normalize(relations * (-reward * slope).exp(), p=1)
             matrix = self.look_ahead(relations, matrix)
         return relations, matrix
-
-    def start(self) -> tuple[Tensor, Tensor]:
-        count, like = int(self.clusters.max()) + 1, self.unlabelled
-        relations = (1 - _SMOOTHING) * torch.eye(count).to(like) + _SMOOTHING / count
-        return relations, torch.eye(like.shape[1]).to(like)
 
     def look_ahead(self, relations: Tensor, matrix: Tensor) -> Tensor:
         """The matrix after one step down the cluster loss."""
@@ -76,7 +71,16 @@ class Problem:
         return (sums(normalisers) - sums(vectors) @ centres.T) / len(vectors)
 
 
-def links(relations: Tensor, camera_ids: Tensor) -> tuple[Tensor, Tensor]:
+def by_likeness(means: Tensor, camera_ids: Tensor) -> Tensor:
+    """Relations to start from: of (K, d) unit means to themselves and to other cameras' means.
+
+    From an even start, among hundreds of clusters, the reward alone links next to none.
+    """
+    barred = (camera_ids[:, None] == camera_ids).fill_diagonal_(False)
+    return (means @ means.T / _TEMPERATURE).masked_fill(barred, -torch.inf).softmax(dim=1)
+
+
+def links(relations: Tensor, camera_ids: Tensor, least: float) -> tuple[Tensor, Tensor]:
     """(P, 2) clusters of different cameras that lean to each other, and the weaker leaning."""
     mutual = relations.minimum(relations.T).triu(1) * (camera_ids[:, None] != camera_ids)
-    return (mutual >= _LINKED).nonzero(), mutual[mutual >= _LINKED]
+    return (mutual >= least).nonzero(), mutual[mutual >= least]

@@ -14,6 +14,7 @@ from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.projection import Projection
 
 _DIMENSIONS = 128
+_STEPS, _LINKED = 30, 0.05
 # The relations cost the square of these counts, so a big night gives them a part of itself.
 _MAX_GROUPS, _MAX_LABELLED = 2000, 1000
 _TRACKS_PER_GROUP = 3
@@ -60,7 +61,10 @@ class Groups:
         )
         return cls(problem, means, faces, tensor(camera_ids[faces]))
 
-    def links(self) -> tuple[Ids, list[float]]:
+    def links(self, steps: int = _STEPS) -> tuple[Ids, list[float]]:
         """(P, 2) tracks that stand for related groups, and each link's strength."""
-        pairs, strengths = relations.links(self.problem.solve()[0], self.camera_ids)
+        related, _ = self.problem.solve(
+            relations.by_likeness(self.means, self.camera_ids), steps=steps
+        )
+        pairs, strengths = relations.links(related, self.camera_ids, _LINKED)
         return self.faces[pairs.cpu().numpy()], strengths.tolist()

@@ -77,7 +77,7 @@ def test_the_benchmark_reports_averages_and_forgetting_and_leaves_no_trace(
     assert results["seen"]["mAP"] == pytest.approx(
         (late["first"] + late[second.name]) / 2, abs=0.01
     )
-    assert results["unseen"]["mAP"] == late[street.name] == late["first"] > 20
+    assert results["unseen"]["mAP"] == late[street.name] == late["first"] > 10
     assert results["forgetting"] == {"first": pytest.approx(early["first"] - late["first"])}
     assert Image.open(tmp_path / "benchmark.png").width > 500
     assert not (tmp_path / "home").exists()

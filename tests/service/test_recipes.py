@@ -5,7 +5,7 @@ import pytest
 from spred_reid.catalog import releases
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.service import inputs, release
-from support import ask, put_night, reopen, run_update
+from support import ask, put_manifest, put_night, reopen, run_update
 
 
 def stored(home, release_id):
@@ -26,11 +26,11 @@ def test_spred_follows_any_release_and_hands_on_its_style(trained, street, stati
     assert all(0 < each.old_share <= 0.9 for each in made)
     assert "Held-out mAP with" not in second.log
     assert all(gate.passed is not None for gate in third.gates if gate.name != "index")
-    assert ask(trained, person).release == second.release
+    assert len(ask(trained, person).matches) == 10
 
 
 def test_resnet50_is_served_in_float32_from_weights_in_a_folder(empty, street, resnet_weights):
-    put_night(empty, street, "street")
+    put_manifest(empty, street / "train.csv", use="train")
     home = reopen(empty, weights_dir=resnet_weights.parent)
     result = run_update(home, backbone="resnet50", iterations=1, max_pending_crops=24)
     assert (result.outcome, release.show(home, 1).precision) == ("promoted", "float32")

@@ -31,6 +31,10 @@ def problem(request):
     return relations.Problem(vectors, 2 * person + camera, *sightings(10, 2))
 
 
+def even(count=40):
+    return 0.9 * torch.eye(count).double() + 0.1 / count
+
+
 def mean_average_precision(matrix):
     vectors, person, camera = sightings(50, 2)
     test = metrics.Sightings(normalize(vectors @ matrix.T).numpy(), person.numpy(), camera.numpy())
@@ -38,13 +42,13 @@ def mean_average_precision(matrix):
 
 
 def true_and_false_links(found):
-    pairs, _ = relations.links(found, torch.arange(40) % 2)
+    pairs, _ = relations.links(found, torch.arange(40) % 2, 0.2)
     true = int((pairs[:, 0] // 2 == pairs[:, 1] // 2).sum())
     return true, len(pairs) - true
 
 
 def test_the_gradient_agrees_with_finite_differences(problem):
-    start, matrix = problem.start()
+    start, matrix = even(), torch.eye(16).double()
     gradient = problem.relation_gradient(start, matrix)
     for entry in [(0, 0), (0, 1), (7, 22), (39, 3)]:
         nudge = torch.zeros_like(start)
@@ -57,7 +61,7 @@ def test_the_gradient_agrees_with_finite_differences(problem):
 
 
 def test_the_labels_reward_links_between_one_persons_cameras(problem):
-    found, matrix = problem.solve()
+    found, matrix = problem.solve(even(), steps=100)
     true, false = true_and_false_links(found)
     assert (true >= 14, false <= 1) == (True, True)
     assert mean_average_precision(matrix) > 95
@@ -66,14 +70,14 @@ def test_the_labels_reward_links_between_one_persons_cameras(problem):
 
 
 def test_without_reward_nothing_is_related(problem):
-    found, matrix = problem.solve(reward=0)
-    assert torch.allclose(found, problem.start()[0])
+    found, matrix = problem.solve(even(), steps=100, reward=0)
+    assert torch.allclose(found, even())
     assert mean_average_precision(matrix) < 70
 
 
 def test_shuffled_labels_find_no_true_links(problem):
     shuffled = replace(problem, person_ids=problem.person_ids[torch.randperm(40)])
-    assert true_and_false_links(shuffled.solve()[0])[0] <= 2
+    assert true_and_false_links(shuffled.solve(even(), steps=100)[0])[0] <= 2
 
 
 def test_people_seen_by_one_camera_are_not_linked(problem):
@@ -81,21 +85,21 @@ def test_people_seen_by_one_camera_are_not_linked(problem):
     kept = camera == person % 2
     found, matrix = replace(
         problem, unlabelled=problem.unlabelled[kept], clusters=person[kept]
-    ).solve()
-    assert len(relations.links(found, torch.arange(20) % 2)[0]) == 0
+    ).solve(even(20), steps=100)
+    assert len(relations.links(found, torch.arange(20) % 2, 0.2)[0]) == 0
     assert mean_average_precision(matrix) > 95
 
 
 def test_links_name_tracks_and_need_a_person_labelled_in_two_cameras():
     torch.manual_seed(0)
     vectors, person, camera = (part.numpy() for part in sightings(30, 4))
-    features = torch.from_numpy(vectors).float()
+    features = normalize(torch.from_numpy(vectors[:, :14]).float())  # as if trained
     taught = np.where(person < 10, person, UNKNOWN)
     clusters = np.where(person < 10, UNKNOWN, 2 * person + camera)
 
     pairs, strengths = Groups.of(features, clusters, taught, camera).links()
 
-    assert np.equal(*person[pairs].T).sum() >= max(4, len(pairs) - 1)
+    assert np.equal(*person[pairs].T).sum() >= max(18, len(pairs) - 3)
     assert np.not_equal(*camera[pairs].T).all()
-    assert min(strengths) >= 0.2
+    assert min(strengths) >= 0.05
     assert Groups.of(features, clusters, np.where(camera, UNKNOWN, taught), camera) is None
