@@ -2,16 +2,15 @@
 
     python benchmarks/relations.py DATASET LABELS CHECKPOINT
 
-CHECKPOINT is a `small` release trained with `quick` on DATASET and its labels-LABELS.csv. A link is
-right when the two crops that an annotator would be shown are one person. Those that join two
-clusters are counted apart, as they are the ones that training could gain from.
+CHECKPOINT is a `small` release trained with `quick`; the labels are DATASET's labels-LABELS.csv. A
+link is right when the two crops that an annotator would be shown are one person. Those that join
+two clusters are counted apart, as they are the ones that training could gain from.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from spred_reid.catalog.datasets import Dataset
 from spred_reid.trainer import hardware, labelling
@@ -53,14 +52,10 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
         )
 
     other_camera = groups.camera_ids[:, None] != groups.camera_ids
-    cosine, nearest = (groups.means @ groups.means.T).masked_fill(~other_camera, -1).max(dim=1)
-    best_first = torch.stack([torch.arange(len(nearest)), nearest.cpu()], 1)[
-        cosine.argsort().flip(0).cpu()
-    ]
-    pairs = np.array(list(dict.fromkeys(map(tuple, best_first.sort().values.tolist()))))
-    related = groups.links()[0]
+    nearest = (groups.means @ groups.means.T).masked_fill(~other_camera, -1).argmax(dim=1).tolist()
+    pairs = np.unique(np.sort(list(enumerate(nearest))), axis=0)
     print(f"{len(nearest)} groups{'right':>40}{'right joins':>18}")
-    show("R2D-style links", related)
+    show("R2D-style links", groups.links()[0])
     show("Their start, before any reward", groups.links(steps=0)[0])
     show("Nearest in another camera", groups.faces[pairs])
 
