@@ -63,7 +63,7 @@ class Embedder:
         quantised = self._session.get_modelmeta().producer_name == "onnx.quantize"
         self._batched = self.on_gpu and not quantised
         # Beyond a few threads, decoding alone only contends for the interpreter.
-        self._parallel_runs = min(CORES, 4 if self._batched else CORES) if bulk else 1
+        self._parallel_runs = (min(CORES, 4) if self._batched else CORES) if bulk else 1
         self.dimensions = len(self.embed(Image.new("RGB", (width, height))))
 
     def embed(self, image: Image.Image) -> Vectors:

@@ -88,7 +88,8 @@ def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) ->
             for crop_id, data in crop_images(installation, chunk).items():
                 workspace.image(crop_id).write_bytes(data)
                 deleted.remove(crop_id)
-        job = replace(describe(installation, inputs, deleted), deadline=job.deadline)
+        if deleted:
+            job = replace(describe(installation, inputs, deleted), deadline=job.deadline)
         parent_files: dict[artifacts.Artifact, Path] = {
             "checkpoint": workspace.parent_checkpoint,
             "anchors": workspace.parent_anchors,

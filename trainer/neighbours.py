@@ -43,7 +43,7 @@ class Neighbours:
 
         def nearest(block: slice) -> Tensor:
             closeness = torch.addmm(-squares / 2, features[block], features.T)
-            closeness.sub_(cameras[block, None].eq(cameras).float(), alpha=handicap)
+            closeness.add_(cameras[block, None] == cameras, alpha=-handicap)
             closeness.diagonal(block.start).fill_(torch.inf)  # ahead even of an identical crop
             return closeness.topk(width).indices
 
