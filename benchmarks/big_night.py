@@ -40,7 +40,7 @@ def main(dataset: Path, crops: int, scale: float, first: bool) -> None:
     loaded = time.monotonic()
     meter = Meter(lambda *_: marks.append(time.monotonic()), "", 1)
     lesson = Lesson(network, None, pictures, evidence, 1, plan.schedule.scale, first, meter)
-    round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, first=first)
+    round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, number=0 if first else 1)
     OpenSet(lesson).label(round_, evidence.taught)
     print(
         f"{crops} crops: loading {loaded - started:.1f} s, embedding {marks[-1] - loaded:.1f} s, "

@@ -19,7 +19,14 @@ _CAUTION = 1
 _FEW_TRACKS = 3
 
 
-def from_clusters(features: Tensor, evidence: Evidence, previous: Ids, *, passes: int = 1) -> Ids:
+def from_clusters(
+    features: Tensor,
+    evidence: Evidence,
+    previous: Ids,
+    *,
+    passes: int = 1,
+    handicap: float = clustering.HANDICAP,
+) -> Ids:
     """Each track's class, or UNKNOWN when it sits the round out.
 
     features: (N, D), unit length. `previous` classes show what varies within one person, and each
@@ -28,7 +35,7 @@ def from_clusters(features: Tensor, evidence: Evidence, previous: Ids, *, passes
     centred, classes = centre_cameras(features, evidence.camera_ids), previous
     for _ in range(passes):
         vectors = Projection.of(centred, classes, caution=_CAUTION)(centred)
-        clusters = clustering.cluster(vectors, evidence.camera_ids)
+        clusters = clustering.cluster(vectors, evidence.camera_ids, handicap)
         clusters = evidence.link(_count_lone_tracks(clusters, evidence.lengths))
         classes = assign(vectors, clusters, evidence.taught, evidence.held_out)
         classes = renumber(evidence.honour(vectors, classes))

@@ -40,8 +40,8 @@ class Lesson:
     """How many frames of a track are embedded to label it."""
     scale: float
     """Of the pictures as they are stored and will be served."""
-    naive: bool
-    """Whether the network starts out having never been trained on people."""
+    cold: bool
+    """Whether labelling begins before the network has ever been trained on people."""
     meter: Meter
     """A forward pass over one crop at the backbone's full size is a unit of work."""
 

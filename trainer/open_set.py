@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer import labelling, losses, sampler
+from spred_reid.trainer import clustering, labelling, losses, sampler
 from spred_reid.trainer.augment import augment
 from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.memory import Memory
@@ -21,6 +21,7 @@ from spred_reid.trainer.schedule import Round
 _STRUCTURE_WEIGHT = 0.3
 _LOOKALIKES = 5
 _FIRST_PASSES = 3
+_PRIMER_ROUNDS, _PRIMER_DIMENSIONS = 2, 1024
 _CAUTION, _DIMENSIONS = 3, 512
 
 
@@ -36,13 +37,21 @@ class OpenSet(Method):
     @torch.no_grad()
     def label(self, round_: Round, previous: Ids) -> Labelling:
         evidence, scale = self.lesson.evidence, round_.labelling_scale
-        if round_.first and self.lesson.naive:
+        if self.lesson.cold and round_.number < _PRIMER_ROUNDS:
             self._features, judged = self._embed_with_primer(scale)
         else:
             self._features = judged = self._finish(self.lesson.pool(self.lesson.network, scale))
         # With no earlier round to show what varies within a person, the clusters must show it.
-        passes = _FIRST_PASSES if round_.first else 1
-        classes = labelling.from_clusters(judged, evidence, previous, passes=passes)
+        passes = 1 if round_.number else _FIRST_PASSES
+        # With no labels to join cameras, clusters must reach across them twice as hard.
+        effort = 2 if self.lesson.cold else 1
+        classes = labelling.from_clusters(
+            judged,
+            evidence,
+            previous,
+            passes=effort * passes,
+            handicap=effort * clustering.HANDICAP,
+        )
         unlabelled = np.where(evidence.taught == UNKNOWN, classes, UNKNOWN)
         return Labelling(classes, self._features, unlabelled)
 
@@ -101,4 +110,5 @@ class OpenSet(Method):
         ).tensor_split([network.encoder.width], dim=1)
         deviation, mean = torch.std_mean(primer, dim=0)
         primer.sub_(mean).div_(deviation + 1e-6)
-        return self._finish(pooled), primer.div_(primer.norm(dim=1, keepdim=True).clamp(min=1e-6))
+        strongest = torch.svd_lowrank(primer, min(_PRIMER_DIMENSIONS, *primer.shape))[2]
+        return self._finish(pooled), normalize(primer @ strongest)

@@ -26,7 +26,8 @@ class Round:
     relabels: bool
     learns_from: Literal["labels", "latest", "earlier"]
     """Labels alone, or the labelling that stands after this round's or before it."""
-    first: bool
+    number: int
+    """From 0."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Pattern:
                         labelling_scale=rounds[-1].scale if rounds else scale,
                         relabels=not warming_up,
                         learns_from="labels" if warming_up else "latest",
-                        first=not rounds,
+                        number=len(rounds),
                     )
                 )
         return Schedule(rounds, self.batch_size, self.frozen)

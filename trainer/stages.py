@@ -103,7 +103,7 @@ class Step:
             evidence=self._evidence,
             looks=plan.looks,
             scale=plan.schedule.scale,
-            naive=not (job.follows or job.checkpoint),
+            cold=rounds[0].relabels and not (job.follows or job.checkpoint),
             meter=Meter(self._report, "Learning", work),
         )
         started = time.monotonic()

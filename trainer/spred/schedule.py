@@ -20,7 +20,7 @@ def paper_schedule(*, first_step: bool) -> Schedule:
             # A refresh is first used in the next epoch, so earlier ones would never be.
             relabels=epoch % _REFRESH_EVERY == 0 and epoch >= _PSEUDO_LABELS_FROM - _REFRESH_EVERY,
             learns_from="labels" if epoch < _PSEUDO_LABELS_FROM else "earlier",
-            first=epoch == 0,
+            number=epoch,
         )
         for epoch in range(80 if first_step else 60)
     ]
