@@ -7,12 +7,15 @@ from importlib.metadata import version
 import structlog
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
 
 from spred_reid.app import problems
 from spred_reid.app.guard import STATIC, Guard
 from spred_reid.app.metrics import Metrics, Timing
+from spred_reid.app.queue import Queue
 from spred_reid.app.routes import batches, crops, health, labels, releases, search, updates
 from spred_reid.app.scheduler import start_scheduler
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.keeper import Keeper
@@ -29,6 +32,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         now = status(live)  # loads the live release, so that the first query finds it warm
+        threadpool_limits(1, "blas")  # its idle threads spin, on cores that queries need
         log = structlog.get_logger()
         log.info("ready", release=now.release, device=now.device, next_update=now.next_update)
         for warning in now.warnings:
@@ -52,6 +56,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.live, app.state.metrics = live, Metrics(live)
+    settings = installation.settings
+    # One more than the cores keeps them fed. A GPU and Milvus make each wait, so take more.
+    waits = settings.milvus_url or uses_gpu(settings)
+    at_once = (4 if waits else 1) * settings.usable_cores + 1
+    app.state.queue = Queue(at_once, settings.max_waiting_queries)
     for routes in (search, batches, crops, labels, updates, releases, health):
         app.include_router(routes.router)
     problems.install(app)

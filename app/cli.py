@@ -18,6 +18,8 @@ cli = typer.Typer(
 for command in (
     demo.demo,
     serving.serve,
+    serving.worker,
+    serving.move,
     data.ingest,
     learning.update,
     learning.cancel,
@@ -38,6 +40,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
-    except ReidError as error:
+    except (ReidError, ConnectionError) as error:
         err.print(f"Error: {error}")
         sys.exit(2 if isinstance(error, InvalidInputError) else 1)

@@ -17,7 +17,9 @@ _STATUSES: dict[type[Exception], int] = {
     errors.InvalidInputError: 422,
     errors.ForbiddenError: 403,
     errors.ConflictError: 409,
+    errors.BusyError: 429,
     errors.NoReleaseError: 503,
+    ConnectionError: 503,
     errors.ReidError: 500,
 }
 
@@ -36,15 +38,15 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def install(app: FastAPI) -> None:
-    for kind in (errors.ReidError, HTTPException, RequestValidationError, Exception):
+    for kind in (*_STATUSES, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
 async def _answer(_request: Request, error: Exception) -> Response:
     match error:
-        case errors.ReidError():
+        case errors.ReidError() | ConnectionError():
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-            return problem(status, str(error))
+            return problem(status, str(error), {"Retry-After": "1"} if status == 429 else None)
         case HTTPException():
             detail = f"{error.detail.rstrip('.')}. /docs describes every route and its limits."
             return problem(error.status_code, detail, error.headers)

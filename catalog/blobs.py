@@ -1,27 +1,75 @@
-"""Images and release files."""
+"""Images and release files, in a folder or in an S3 store."""
 
 import uuid
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
-from obstore.store import LocalStore
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, S3Store
+
+T = TypeVar("T")
+R = TypeVar("R")
+_REQUESTS_AT_ONCE = 16
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self._store = LocalStore(folder, mkdir=True)
+    def __init__(self, place: Path | str) -> None:
+        """A folder, or an s3:// URL whose endpoint and credentials are in AWS_* variables."""
+        self.place, self._remote = place, isinstance(place, str)
+        self._store: LocalStore | S3Store
+        with self._reached():
+            if isinstance(place, str):
+                patience = timedelta(seconds=20)
+                self._store = S3Store.from_url(place, retry_config={"retry_timeout": patience})
+            else:
+                self._store = LocalStore(place, mkdir=True)
 
     def add(self, kind: str, data: bytes) -> str:
         """Store bytes under a key of their own, which a late deletion can never hit twice."""
         name = uuid.uuid4().hex
         key = f"{kind}/{name[:2]}/{name}"
-        self._store.put(key, data)
+        self.put(key, data)
         return key
 
-    def get(self, key: str) -> bytes:
-        """Raises FileNotFoundError when there is no such blob."""
-        return bytes(self._store.get(key).bytes())
+    def put(self, key: str, data: bytes) -> None:
+        with self._reached():
+            self._store.put(key, data)
+
+    def get(self, key: str) -> bytes | None:
+        """None when there is no such blob."""
+        with self._reached(), suppress(FileNotFoundError):
+            return bytes(self._store.get(key).bytes())
+        return None
 
     def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError):
+        with self._reached(), suppress(FileNotFoundError):
             self._store.delete(key)
+
+    def keys(self) -> Iterator[str]:
+        with self._reached():
+            for page in self._store.list(chunk_size=1000):
+                yield from (found["path"] for found in page)
+
+    def each(self, call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Make many calls that use this store, several at once if it is across a network."""
+        if not self._remote:
+            return list(map(call, items))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(call, items))
+
+    @contextmanager
+    def _reached(self) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            remedy = (
+                "Check that the bucket exists, SPRED_BLOB_URL, and the AWS_* variables."
+                if self._remote
+                else "Check the disk's free space and the folder's permissions."
+            )
+            cause = str(error).partition("\n")[0]
+            raise ConnectionError(f"The store at {self.place} failed: {cause}. {remedy}") from error

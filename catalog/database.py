@@ -1,18 +1,31 @@
-"""Connections to the catalogue, and the numbering of its changes."""
+"""Connections to the catalogue, the numbering of its changes, and locks among its users."""
 
+import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, create_engine, event, insert, select, update
+from filelock import FileLock, Timeout
+from sqlalchemy import (
+    URL,
+    Connection,
+    Table,
+    create_engine,
+    event,
+    func,
+    insert,
+    inspect,
+    select,
+    text,
+    update,
+)
+from sqlalchemy.engine import ExceptionContext
 
 from spred_reid.catalog.errors import ReidError
-from spred_reid.catalog.tables import head
+from spred_reid.catalog.tables import REVISION, head
 
 T = TypeVar("T")
 _HEAD = select(head.c.change, head.c.release_id)
@@ -24,10 +37,21 @@ class Head(NamedTuple):
 
 
 class Database:
+    """SQLite or PostgreSQL. One that cannot be reached raises ConnectionError."""
+
     def __init__(self, url: URL) -> None:
-        self._engine = create_engine(url, pool_size=8, max_overflow=-1)
-        if self._engine.dialect.name == "sqlite":
+        self.embedded = url.get_backend_name() == "sqlite"
+        self._engine = create_engine(
+            url,
+            pool_size=8,
+            max_overflow=-1,
+            pool_pre_ping=not self.embedded,
+            hide_parameters=True,  # errors are logged, and parameters hold names and vectors
+        )
+        if self.embedded:
             event.listen(self._engine, "connect", _configure_sqlite)
+        else:
+            event.listen(self._engine, "handle_error", _name_outage)
 
     def read(self) -> Connection:
         """A connection on which each statement sees all that was committed before it."""
@@ -48,8 +72,33 @@ class Database:
         with self.read() as connection:
             return read_head(connection)
 
+    @contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """Gives whether it was got. It binds every thread and host, and dies with its holder."""
+        if not self.embedded:
+            key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+            take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+            with self._engine.begin() as connection:
+                yield connection.scalar(select(take(key))) is not False
+            return
+        file = FileLock(Path(str(self._engine.url.database)).with_name("locks") / name)
+        try:
+            held = file.acquire(blocking=wait)
+        except Timeout:
+            yield False
+        else:
+            with held:
+                yield True
+
     def migrate(self) -> None:
         """Create the tables, or bring them up to date."""
+        with self.read() as connection:
+            if _revision(connection) == REVISION:
+                return  # without the quarter of a second that importing Alembic takes
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
         config = Config()
         scripts = str(files("spred_reid.migrations"))
         config.set_main_option("script_location", scripts.replace("%", "%%"))
@@ -70,6 +119,10 @@ def read_head(connection: Connection) -> Head:
     return Head(*connection.execute(_HEAD).one())
 
 
+def installation_name(connection: Connection) -> str:
+    return str(connection.scalar(select(head.c.name)))
+
+
 def ensure(connection: Connection, table: Table, **values: Any) -> int:
     """The id of the row with these values, which is created if need be. Needs `write`."""
     found: int | None = connection.scalar(select(table.c.id).filter_by(**values))
@@ -81,6 +134,22 @@ def ensure(connection: Connection, table: Table, **values: Any) -> int:
 def chunks(items: Sequence[T], size: int = 2000) -> Iterator[Sequence[T]]:
     """Slices small enough for one statement's parameters, or for one short transaction."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _name_outage(context: ExceptionContext) -> None:
+    if not context.is_pre_ping and (context.is_disconnect or context.connection is None):
+        cause = str(context.original_exception).partition("\n")[0]
+        raise ConnectionError(
+            f"PostgreSQL cannot be reached: {cause}. "
+            "Check that it is running, and SPRED_DATABASE_URL."
+        )
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

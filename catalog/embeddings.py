@@ -9,14 +9,14 @@ from sqlalchemy import Connection, Select, delete, exists, func, insert, select,
 
 from spred_reid.catalog.batches import SEARCHABLE
 from spred_reid.catalog.database import chunks, read_head
-from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases
+from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases, tombstones
 
-_STORED = "<f4"
+_STORED = "<f2"
 
 
 class Block(NamedTuple):
     crop_ids: NDArray[np.int64]
-    vectors: NDArray[np.float32]
+    vectors: NDArray[np.float16]
     camera_ids: NDArray[np.int64]
     times: NDArray[np.float64]
     """Epoch seconds, or NaN."""
@@ -40,7 +40,8 @@ def missing(
 def still_missing(
     connection: Connection, release_id: int, crop_ids: Sequence[int]
 ) -> Sequence[int]:
-    return connection.scalars(_missing(release_id).where(crops.c.id.in_(crop_ids))).all()
+    query = _missing(release_id).where(crops.c.id.in_(crop_ids))
+    return connection.scalars(query.order_by(crops.c.id.desc())).all()
 
 
 def unchecked_range(connection: Connection, release_id: int) -> tuple[int, int]:
@@ -92,6 +93,20 @@ def added_between(
         )
 
 
+def changed_between(connection: Connection, release_id: int, after: int, through: int) -> bool:
+    """Whether a range of changes gave a release a vector, or deleted a crop."""
+    added = exists().where(
+        embeddings.c.release_id == release_id, embeddings.c.change.between(after + 1, through)
+    )
+    removed = exists().where(tombstones.c.change.between(after + 1, through))
+    return bool(connection.scalar(select(added | removed)))
+
+
+def indexed_change(connection: Connection, release_id: int) -> int:
+    query = select(releases.c.indexed_change).where(releases.c.id == release_id)
+    return int(connection.execute(query).scalar_one())
+
+
 def by_digest(
     connection: Connection, release_id: int, digests: Sequence[bytes]
 ) -> dict[bytes, NDArray[np.float32]]:
@@ -101,7 +116,7 @@ def by_digest(
     )
     query = select(crops.c.digest, vector.scalar_subquery())
     return {
-        digest: np.frombuffer(stored, _STORED)
+        digest: np.frombuffer(stored, _STORED).astype(np.float32)
         for chunk in chunks(digests)
         for digest, stored in connection.execute(query.where(crops.c.digest.in_(chunk)))
         if stored

@@ -21,6 +21,10 @@ class ConflictError(ReidError):
     """The request is sound, but the installation's state does not allow it."""
 
 
+class BusyError(ReidError):
+    """There is more to do than can be done now."""
+
+
 class NoReleaseError(ReidError):
     def __init__(self) -> None:
         super().__init__(

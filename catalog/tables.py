@@ -21,6 +21,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+REVISION = "0001"
+"""The migration that leads to this schema."""
 MAX_ID = 2**63 - 1
 _ID = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only in an INTEGER
 
@@ -148,7 +150,7 @@ updates = _entity(
     Column("state", Text, nullable=False, index=True),
     Column("options", JSON, nullable=False),
     Column("scheduled_for", Instant, unique=True),
-    Column("heartbeat_at", Instant, nullable=False),
+    Column("heartbeat_at", Instant),  # null while it waits for a worker
     Column("cancelling", Boolean, nullable=False, default=False),
     Column("finished_at", Instant),
     Column("progress", Float, nullable=False, default=0),
@@ -177,6 +179,8 @@ releases = _entity(
     Column("calibration", JSON(none_as_null=True)),
     # Every searchable crop up to this id has a vector.
     Column("embedded_through", _ID, nullable=False, default=0),
+    # Its Milvus collection has every change up to this one.
+    Column("indexed_change", BigInteger, nullable=False, default=0),
 )
 
 release_crops = Table(
@@ -211,7 +215,7 @@ embeddings = Table(
     _link("release_id", "releases", key=True),
     _link("crop_id", "crops", key=True, index=True),
     Column("change", BigInteger, nullable=False),
-    Column("vector", LargeBinary, nullable=False),  # little-endian float32
+    Column("vector", LargeBinary, nullable=False),  # little-endian float16
     Index(None, "release_id", "change"),
 )
 
@@ -238,4 +242,5 @@ head = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("change", BigInteger, nullable=False),
     Column("release_id", _ID, ForeignKey("releases.id")),
+    Column("name", Text, nullable=False),  # random, and keeps installations apart in one Milvus
 )

@@ -24,7 +24,7 @@ class Update:
     options: dict[str, Any]
     created_at: datetime
     scheduled_for: datetime | None
-    heartbeat_at: datetime
+    heartbeat_at: datetime | None
     cancelling: bool
     finished_at: datetime | None
     progress: float
@@ -36,7 +36,7 @@ class Update:
 
     @property
     def abandoned(self) -> bool:
-        return self.state in {"queued", "running"} and self.heartbeat_at < now() - LEASE
+        return not self.finished_at and (self.heartbeat_at or now()) < now() - LEASE
 
 
 _UPDATES = select(*(updates.c[field.name] for field in fields(Update)))
@@ -61,7 +61,13 @@ def expire(connection: Connection) -> None:
     connection.execute(query.values(state="failed", reason=reason, finished_at=now(), task=None))
 
 
-def enqueue(connection: Connection, options: dict[str, Any], scheduled_for: datetime | None) -> int:
+def enqueue(
+    connection: Connection,
+    options: dict[str, Any],
+    scheduled_for: datetime | None,
+    *,
+    claimed: bool,
+) -> int:
     """Queue an update. Only one may wait, and only one is made for a scheduled time."""
     expire(connection)
     if scheduled_for and (twin := latest(connection, scheduled_for=scheduled_for)):
@@ -69,9 +75,23 @@ def enqueue(connection: Connection, options: dict[str, Any], scheduled_for: date
     if waiting := latest(connection, state="queued"):
         raise ConflictError(f"Update {waiting.id} is already waiting to run. Let it start first.")
     query = insert(updates).values(
-        state="queued", options=options, scheduled_for=scheduled_for, heartbeat_at=now()
+        state="queued",
+        options=options,
+        scheduled_for=scheduled_for,
+        heartbeat_at=now() if claimed else None,
     )
     return int(connection.execute(query.returning(updates.c.id)).scalar_one())
+
+
+def unclaimed(connection: Connection) -> Update | None:
+    return latest(connection, state="queued", heartbeat_at=None)
+
+
+def claim(connection: Connection) -> int | None:
+    """Take on the update that waits for a worker, if one still does."""
+    if waiting := unclaimed(connection):
+        touch(connection, waiting.id)
+    return waiting.id if waiting else None
 
 
 def try_start(connection: Connection, update_id: int) -> bool:
@@ -90,7 +110,10 @@ def cancel(connection: Connection, update_id: int | None) -> int:
     if found is None or found.finished_at:
         cause = f"Update {found.id} is already {found.state}" if found else "No update is running"
         raise ConflictError(f"{cause}, so there is nothing to cancel.")
-    connection.execute(update(updates).where(updates.c.id == found.id).values(cancelling=True))
+    query = update(updates).where(updates.c.id == found.id).values(cancelling=True)
+    if found.heartbeat_at is None:  # it has no process
+        query = query.values(state="cancelled", finished_at=now())
+    connection.execute(query)
     return found.id
 
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # (..., height, width, 3), RGB
 Vectors = NDArray[np.float32]  # (..., dimensions), each of unit length
+Halves = NDArray[np.float16]  # the same, as they are stored
 Ids = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]

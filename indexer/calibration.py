@@ -6,9 +6,9 @@ against normal quantiles, on Fisher's z scale where cosines are unbounded, and t
 extended.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -38,7 +38,12 @@ class Calibration:
     people: int
     lines: Sequence[Sequence[float]]
 
-    def threshold(self, false_match_rate: float, searched: int) -> Threshold:
+    @cached_property
+    def threshold(self) -> Callable[[float, int], Threshold]:
+        """From the false-match rate and the number of crops searched."""
+        return lru_cache(self._threshold)
+
+    def _threshold(self, false_match_rate: float, searched: int) -> Threshold:
         """The score that the best of `searched` strangers reaches in at most that share of queries.
 
         The tail is made of rare look-alikes, whom a small sample easily lacks. So the threshold is

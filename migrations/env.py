@@ -20,5 +20,5 @@ if given := context.config.attributes.get("connection"):
 else:
     from spred_reid.service.settings import Settings
 
-    with create_engine(Settings().database_url).begin() as own:
+    with create_engine(Settings().catalog_url).begin() as own:
         run(own)

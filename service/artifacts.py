@@ -7,9 +7,10 @@ from typing import Literal
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer.embedder import Embedder, NoCudaError
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
-Artifact = Literal["graph", "checkpoint", "anchors", "danet"]
+Artifact = Literal["graph", "gpu_graph", "checkpoint", "anchors", "danet"]
 
 
 def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:
@@ -24,22 +25,26 @@ def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, 
 
 def load(installation: Installation, release: Release, name: Artifact) -> bytes:
     record = release.files[name]
-    try:
-        data = installation.blobs.get(record["blob"])
-    except FileNotFoundError:
-        data = b""
+    data = installation.blobs.get(record["blob"]) or b""
     if hashlib.sha256(data).hexdigest() != record["sha256"]:
         raise ReidError(
             f"The {name} of release {release.id} is missing or damaged. "
-            f"Put blobs/{record['blob']} back, or make another release live."
+            f"Put {installation.blobs.place}/{record['blob']} back, or make another release live."
         )
     return data
 
 
-def embedder(installation: Installation, source: Release | bytes, *, bulk: bool) -> Embedder:
+def graph(installation: Installation, release: Release) -> bytes:
+    """The one that suits this machine."""
+    on_gpu = "gpu_graph" in release.files and uses_gpu(installation.settings)
+    return load(installation, release, "gpu_graph" if on_gpu else "graph")
+
+
+def embedder(installation: Installation, source: Release | bytes, threads: int = 1) -> Embedder:
     """Load a release's graph, or a graph that is not yet a release."""
-    graph = load(installation, source, "graph") if isinstance(source, Release) else source
+    settings = installation.settings
+    data = graph(installation, source) if isinstance(source, Release) else source
     try:
-        return Embedder(graph, device=installation.settings.device, bulk=bulk)
+        return Embedder(data, device=settings.device, cores=settings.usable_cores, threads=threads)
     except NoCudaError as error:
         raise ReidError(str(error)) from error

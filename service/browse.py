@@ -38,16 +38,14 @@ def list_crops(
 def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
     """The bytes as uploaded, of those crops that have not been deleted."""
     with installation.database.read() as connection:
-        found = {}
-        for crop_id, key in crops.blob_keys(connection, crop_ids).items():
-            try:
-                found[crop_id] = installation.blobs.get(key)
-            except FileNotFoundError as error:
-                if crops.blob_keys(connection, [crop_id]):
-                    raise ReidError(
-                        f"The image of crop {crop_id} has gone from the store. "
-                        f"Put blobs/{key} back, or DELETE /crops/{crop_id}."
-                    ) from error
+        keys, blobs = crops.blob_keys(connection, crop_ids), installation.blobs
+        files = zip(keys, blobs.each(blobs.get, keys.values()), strict=True)
+        found = {crop_id: data for crop_id, data in files if data is not None}
+        for crop_id, key in crops.blob_keys(connection, list(keys.keys() - found)).items():
+            raise ReidError(
+                f"The image of crop {crop_id} has gone from the store. "
+                f"Put {blobs.place}/{key} back, or DELETE /crops/{crop_id}."
+            )
     return found
 
 

@@ -12,9 +12,7 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.indexer.quantise import quantise
-from spred_reid.service import artifacts, fusion, gates, training
-from spred_reid.service.device import uses_gpu
+from spred_reid.service import artifacts, fusion, gates, graphs, training
 from spred_reid.service.embedding import embed_crops
 from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import SiteScores
@@ -35,7 +33,7 @@ class Candidate:
         self._settings, self._workspace = inputs.settings, workspace
         self._job = training.prepare(installation, inputs, workspace)
         live = inputs.live
-        self._rival = artifacts.embedder(installation, live, bulk=True) if live else None
+        self._rival = artifacts.embedder(installation, live) if live else None
 
     def build(self) -> Release:
         """Learn, fuse, export and judge, and register the result whatever the verdict."""
@@ -52,7 +50,8 @@ class Candidate:
             "export", workspace, str(old_share), report=lease.until(0.8), note=lease.note
         )
 
-        precision, graph, embedder, parity = self._choose_graph()
+        chosen = graphs.choose(self._installation, workspace, self._parity_files(), lease.note)
+        embedder, parity = chosen.embedder, chosen.parity
         vectors = self._embed_probes(embedder, "the candidate", 0.83)
         probes = inputs.probes.among(vectors)
         scores = probes.score(vectors)
@@ -61,11 +60,11 @@ class Candidate:
             parity,
             gates.improves(scores, rival, inputs.sites, probes, self._settings),
             self._remembers(scores, rival),
-            self._latency(embedder, precision),
+            self._latency(embedder),
             Gate(name="index", passed=None, detail="Not measured until it is about to go live."),
         ]
         calibration = probes.calibrate(vectors) if parity.passed else None
-        files = self._store(graph)
+        files = self._store(chosen.paths)
         with self._installation.database.write() as connection:
             lease.confirm(connection)
             made = releases.add(
@@ -79,7 +78,7 @@ class Candidate:
                 backbone=inputs.backbone,
                 origin=inputs.origin,
                 training_seconds=float(workspace.seconds.read_text()),
-                precision=precision,
+                precision=embedder.precision,
                 old_share=old_share,
                 inputs_digest=inputs.digest,
                 files=files,
@@ -94,10 +93,10 @@ class Candidate:
             pairs.suggest(connection, made.id, json.loads(workspace.links.read_text()))
         return made
 
-    def _store(self, graph: Path) -> dict[str, dict[str, str]]:
+    def _store(self, graphs: dict[artifacts.Artifact, Path]) -> dict[str, dict[str, str]]:
         workspace = self._workspace
         paths: dict[artifacts.Artifact, Path] = {
-            "graph": graph,
+            **graphs,
             "checkpoint": workspace.checkpoint,
             "anchors": workspace.anchors,
         }
@@ -135,35 +134,20 @@ class Candidate:
             self._settings.gate_improves_confidence,
         )
 
-    def _choose_graph(self) -> tuple[str, Path, Embedder, Gate]:
-        """The fastest precision that agrees with torch, or else float32."""
-        graphs = {"float32": self._workspace.graph}
-        int8 = self._workspace.folder / "int8.onnx"
-        if not uses_gpu(self._settings) and quantise(graphs["float32"], int8):
-            graphs = {"int8": int8} | graphs
-        reference = np.load(self._workspace.parity_vectors)
-        for precision, graph in graphs.items():
-            embedder = artifacts.embedder(self._installation, graph.read_bytes(), bulk=True)
-            served = embedder.embed_files(self._parity_files())
-            parity = gates.parity(served, reference, precision, self._settings)
-            if parity.passed:
-                break
-            self._lease.note(f"{precision} fails parity. {parity.detail}")
-        return precision, graph, embedder, parity
-
     def _remembers(self, scores: SiteScores, rival: SiteScores | None) -> Gate:
         inputs = self._inputs
         return gates.remembers(scores, rival, inputs.sites, inputs.best_scores, self._settings)
 
-    def _latency(self, embedder: Embedder, precision: str) -> Gate:
-        teacher = self._inputs.teacher
-        if self._rival is None:
+    def _latency(self, embedder: Embedder) -> Gate:
+        rival = self._rival
+        if rival is None:
             return Gate(name="latency", passed=None, detail=gates.NO_RIVAL)
-        if teacher is None or (teacher.precision, self._rival.size) != (precision, embedder.size):
+        alike = (rival.precision, rival.size) == (embedder.precision, embedder.size)
+        if self._inputs.teacher is None or not alike:
             detail = "Not measured: the live release has other weights, precision or input size."
             return Gate(name="latency", passed=None, detail=detail)
         pictures = [images.decode(data) for data in self._parity_files()[:_LATENCY_CROPS]]
-        return gates.latency(embedder, self._rival, pictures, self._settings)
+        return gates.latency(embedder, rival, pictures, self._settings)
 
     def _parity_files(self) -> list[bytes]:
         return [self._workspace.image(crop_id).read_bytes() for crop_id in self._job.parity_ids]

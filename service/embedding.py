@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
 from spred_reid.catalog import embeddings, releases
 from spred_reid.catalog.database import chunks
@@ -13,55 +14,69 @@ from spred_reid.service.browse import crop_images
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Meter, Report, quiet
 
-_CHUNK = 64  # about a second's work, so that crops become searchable steadily
+_STRETCH = 2048  # consecutive crop ids, which one process embeds at a time
+_LOCKS = 256  # shared among the stretches, since each may leave a file behind
 
 
 class Backfill:
-    """Resumable, and shared without waste among all the processes that run it at once."""
+    """Resumable, and shared out among all the processes that run it at once."""
 
-    def __init__(self, installation: Installation, release: Release) -> None:
-        self._installation = installation
+    def __init__(
+        self, installation: Installation, release: Release, loaded: Embedder | None = None
+    ) -> None:
+        self._installation, self._database, self._loaded = (
+            installation,
+            installation.database,
+            loaded,
+        )
         self.release = release
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return artifacts.embedder(self._installation, self.release, bulk=True)
+        return self._loaded or artifacts.embedder(self._installation, self.release)
 
     def run(self, report: Report = quiet, *, recheck: bool = False) -> int:
         """Embed what is missing, newest first, and return the newest crop id that is covered.
 
         Only crops that came since the last complete run are looked at, unless `recheck`.
         """
-        database, release_id = self._installation.database, self.release.id
-        with database.read() as connection:
+        release_id = self.release.id
+        with self._database.read() as connection:
             after, through = embeddings.unchecked_range(connection, release_id)
             missing = embeddings.missing(
                 connection, release_id, after=0 if recheck else after, through=through
             )
         meter = Meter(report, "Embedding the gallery", len(missing))
-        for chunk in chunks(missing, _CHUNK):
-            with self._installation.lock(f"embed-{release_id}"):
-                self._embed(chunk)
-            meter.advance(len(chunk))
+        stretches = [list(ids) for _, ids in groupby(missing, lambda crop_id: crop_id // _STRETCH)]
+        # What another process is at is left to it, and waited for at the end.
+        for stretch in [ids for ids in stretches if not self._embed(ids, meter, wait=False)]:
+            self._embed(stretch, meter, wait=True)
         if through > after:
-            with database.write() as connection:
+            with self._database.write() as connection:
                 embeddings.mark_complete(connection, release_id, through)
         return through
 
-    def _embed(self, crop_ids: Sequence[int]) -> None:
-        with self._installation.database.read() as connection:
-            crop_ids = embeddings.still_missing(connection, self.release.id, crop_ids)
-        if crop_ids:
-            vectors = dict(embed_crops(self._installation, self._embedder, crop_ids))
-            with self._installation.database.write() as connection:
-                embeddings.add(connection, self.release.id, vectors)
+    def _embed(self, stretch: Sequence[int], meter: Meter, *, wait: bool) -> bool:
+        name = f"embed-{hash((self.release.id, stretch[0] // _STRETCH)) % _LOCKS}"
+        with self._database.lock(name, wait=wait) as got:
+            if not got:
+                return False
+            with self._database.read() as connection:
+                left = embeddings.still_missing(connection, self.release.id, stretch)
+            for chunk in chunks(left, self._embedder.appetite) if left else ():
+                vectors = dict(embed_crops(self._installation, self._embedder, chunk))
+                with self._database.write() as connection:
+                    embeddings.add(connection, self.release.id, vectors)
+                meter.advance(len(chunk))
+        meter.advance(len(stretch) - len(left))
+        return True
 
 
 def embed_crops(
     installation: Installation, embedder: Embedder, crop_ids: Sequence[int]
 ) -> Iterator[tuple[int, Vectors]]:
     """The vector of each stored crop that has not been deleted."""
-    for chunk in chunks(crop_ids, _CHUNK):
+    for chunk in chunks(crop_ids, embedder.appetite):
         files = crop_images(installation, chunk)
         yield from zip(files, embedder.embed_files(files.values()), strict=True)
 

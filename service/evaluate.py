@@ -103,10 +103,10 @@ def embed_entries(
     installation: Installation, release: Release, entries: Sequence[Entry], report: Report
 ) -> Vectors:
     """Embed the files. One that is also in the live gallery has its vector there already."""
-    embedder = artifacts.embedder(installation, release, bulk=True)
+    embedder = artifacts.embedder(installation, release)
     meter = Meter(report, "Embedding", len(entries))
     vectors = []
-    for chunk in chunks(entries, 128):
+    for chunk in chunks(entries, embedder.appetite):
         files = [read_image(entry) for entry in chunk]
         digests = [hashlib.sha256(data).digest() for data in files]
         with installation.database.read() as connection:

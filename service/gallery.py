@@ -4,12 +4,14 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 
-from spred_reid.catalog import crops, embeddings, releases
+from spred_reid.catalog import releases
 from spred_reid.catalog.errors import NoReleaseError
 from spred_reid.indexer.calibration import Calibration
-from spred_reid.indexer.exact import ExactIndex
+from spred_reid.indexer.querying import QueryEmbedder
 from spred_reid.service import artifacts
+from spred_reid.service.following import follower
 from spred_reid.service.installation import Installation
 
 _PATIENCE = 2.0  # seconds for which queries wait for a new release before the old one answers
@@ -19,13 +21,18 @@ _RETRY = 10.0  # seconds before a release that would not load is tried again
 class Gallery:
     """One release, loaded. Its index follows the catalogue's changes."""
 
-    def __init__(self, installation: Installation, release_id: int) -> None:
+    def __init__(self, installation: Installation, release_id: int, *, once: bool = False) -> None:
+        """`once` says that it will be searched once, so that loading quickly matters most."""
         self._database = installation.database
         with self._database.read() as connection:
             self.release = releases.get(connection, release_id)
-        self.embedder = artifacts.embedder(installation, self.release, bulk=False)
-        self.one_core_embedder = artifacts.embedder(installation, self.release, bulk=True)
-        self.index = ExactIndex(self.embedder.dimensions)
+        load = partial(
+            artifacts.embedder, installation, artifacts.graph(installation, self.release)
+        )
+        self.queries = QueryEmbedder(load, 1 if once else installation.settings.usable_cores)
+        self.embedder = self.queries.narrow
+        self._follower = follower(installation, release_id, self.embedder, once=once)
+        self.index = self._follower.index
         self.calibration: Calibration | None = None
         self._change = 0
         self._following = threading.Lock()
@@ -35,18 +42,12 @@ class Gallery:
         """Apply every change up to that one."""
         if change <= self._change:
             return
-        with self._following, self._database.read() as connection:
+        with self._following:
             if change <= self._change:
                 return
-            # Read in full first: a failure half-way must not leave vectors to be added twice.
-            span = (self._change, change)
-            added = list(embeddings.added_between(connection, self.release.id, *span))
-            removed = crops.removed_between(connection, *span) if self._change else []
-            fitted = releases.get(connection, self.release.id).calibration
-            while added:
-                self.index.add(*added.pop(0))
-            if removed:
-                self.index.remove(removed)
+            with self._database.read() as connection:
+                fitted = releases.get(connection, self.release.id).calibration
+            self._follower.follow(self._change, change)
             self.calibration = Calibration(**fitted) if fitted else None
             self._change = change
 
@@ -61,10 +62,10 @@ class _Load:
 class LiveGallery:
     """Hands out the live release's gallery. A request takes it once, so none mixes releases."""
 
-    def __init__(self, installation: Installation) -> None:
-        self.installation = installation
-        self.update_running = False
-        """While it is, a query keeps to one core: on all, steady traffic would starve training."""
+    def __init__(self, installation: Installation, *, once: bool = False) -> None:
+        self.installation, self._once = installation, once
+        self.busy = False
+        """Whether this machine is training or embedding, so that a query should keep to a core."""
         self._serving: Gallery | None = None
         self._load: _Load | None = None
         self._lock = threading.Lock()
@@ -102,7 +103,9 @@ class LiveGallery:
                 or load.release_id != release_id
                 or (self.load_failure and time.monotonic() > load.started + _RETRY)
             ):
-                future = self._loader.submit(Gallery, self.installation, release_id)
+                future = self._loader.submit(
+                    Gallery, self.installation, release_id, once=self._once
+                )
                 load = self._load = _Load(release_id, time.monotonic(), future)
         if old := self._serving:
             wait([load.gallery], timeout=max(0, load.started + _PATIENCE - time.monotonic()))

@@ -2,8 +2,9 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,12 +88,13 @@ def ingest(
     meter = Meter(report, "Storing crops", len(entries))
     for chunk in chunks(entries, _PER_TRANSACTION):
         # Blobs go first, so that no row ever lacks its image.
-        if arrivals := list(_store_images(installation, chunk, defaults, result.rejected)):
+        stored = installation.blobs.each(partial(_store_image, installation, defaults), chunk)
+        result.rejected += [one for one in stored if isinstance(one, RejectedFile)]
+        if arrivals := [one for one in stored if isinstance(one, _Arrival)]:
             with installation.database.write() as connection:
                 batch = batches.find_or_add(connection, name, site, defaults.use)
                 crop_ids, spare_blobs = _register(connection, batch, arrivals, author)
-            for blob in spare_blobs:
-                installation.blobs.delete(blob)
+            installation.blobs.each(installation.blobs.delete, spare_blobs)
             result.accepted += len(arrivals) - len(spare_blobs)
             result.duplicates += len(spare_blobs)
             result.crop_ids += crop_ids
@@ -110,21 +112,16 @@ def read_image(entry: Entry) -> bytes:
     return data
 
 
-def _store_images(
-    installation: Installation,
-    entries: Sequence[Entry],
-    defaults: Defaults,
-    rejected: list[RejectedFile],
-) -> Iterator[_Arrival]:
-    for entry in entries:
-        try:
-            data = read_image(entry)
-            crop = _describe(installation, entry, defaults, data)
-            identity = names.clean(entry.identity, "identity") if entry.identity else None
-        except InvalidInputError as error:
-            rejected.append(RejectedFile(file=_printable(entry.file), reason=_printable(error)))
-        else:
-            yield _Arrival(crop, installation.blobs.add("crops", data), identity)
+def _store_image(
+    installation: Installation, defaults: Defaults, entry: Entry
+) -> _Arrival | RejectedFile:
+    try:
+        data = read_image(entry)
+        crop = _describe(installation, entry, defaults, data)
+        identity = names.clean(entry.identity, "identity") if entry.identity else None
+    except InvalidInputError as error:
+        return RejectedFile(file=_printable(entry.file), reason=_printable(error))
+    return _Arrival(crop, installation.blobs.add("crops", data), identity)
 
 
 def _register(

@@ -25,6 +25,8 @@ from spred_reid.trainer.job import BackboneName
 _CANDIDATES_PER_TRACK = 8  # of which the trainer keeps the few that differ most
 _UNRELATED = {
     *("home", "timezone", "schedule", "max_upload_mib", "false_match_rate"),
+    *("cores", "max_waiting_queries", "use_worker"),
+    *("database_url", "blob_url", "milvus_url", "milvus_token"),
     *("deadline", "weights_dir", "checkpoint", "backbone"),
 }
 

@@ -44,16 +44,19 @@ class Keeper(threading.Thread):
         sweep_images(self._live.installation)
         with self._live.installation.database.read() as connection:
             running = updates.latest(connection, state="running")
-        self._live.update_running = running is not None and not running.abandoned
-        release = self._live.current().release
+        elsewhere = self._live.installation.settings.use_worker
+        self._live.busy = running is not None and not running.abandoned and not elsewhere
+        gallery = self._live.current()
+        release = gallery.release
         if self._backfill is None or self._backfill.release.id != release.id:
-            self._backfill = Backfill(self._live.installation, release)
-            _log.info("serving", release=release.id, precision=release.precision)
+            self._backfill = Backfill(self._live.installation, release, gallery.embedder)
+            _log.info("serving", release=release.id, precision=gallery.embedder.precision)
         self._backfill.run(self._between_chunks)
         if failure := self._live.load_failure:
             raise failure
 
     def _between_chunks(self, task: str, done: float, total: float) -> None:
+        self._live.busy = True
         if self._stopping.is_set() or (
             self._backfill and self._live.current().release.id != self._backfill.release.id
         ):

@@ -12,7 +12,7 @@ from spred_reid.catalog.database import read_head
 from spred_reid.catalog.errors import ConflictError, NoReleaseError
 from spred_reid.catalog.releases import Release, Verdict
 from spred_reid.indexer.recall import recall_at_10
-from spred_reid.service import artifacts, gates
+from spred_reid.service import artifacts, following, gates
 from spred_reid.service.embedding import Backfill, embed_crops
 from spred_reid.service.gallery import Gallery
 from spred_reid.service.gates import Gate
@@ -111,7 +111,7 @@ def recalibrate(installation: Installation) -> ReleaseView:
         probes = Probes.choose(training.labelled(connection)).held_out()
     if live is None:
         raise NoReleaseError
-    embedder = artifacts.embedder(installation, live, bulk=True)
+    embedder = artifacts.embedder(installation, live)
     vectors = dict(embed_crops(installation, embedder, probes.crop_ids))
     if calibration := probes.among(vectors).calibrate(vectors):
         with installation.database.write() as connection:
@@ -160,7 +160,8 @@ def go_live(
         with database.write() as connection:
             keep = {release.id, replacing or 0, read_head(connection).release_id or 0}
             if not embeddings.drop_some(connection, keep=keep):
-                return
+                break
+    following.drop_shared(installation, keep=keep)
 
 
 def _index_gate(installation: Installation, release: Release, through: int) -> Gate:

@@ -13,10 +13,10 @@ from spred_reid.catalog.times import parse_time
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.indexer.calibration import Threshold
-from spred_reid.indexer.embedder import Embedder
-from spred_reid.indexer.exact import Filter
+from spred_reid.indexer.index import Filter
+from spred_reid.indexer.rerank import CANDIDATES, rerank
 from spred_reid.service.browse import crop_image
-from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.gallery import Gallery, LiveGallery
 from spred_reid.service.installation import Installation
 
 MAX_K = 1000
@@ -34,12 +34,16 @@ class Query:
     cameras: Sequence[str] = ()
     since: str | None = None
     until: str | None = None
+    rerank: bool = False
 
 
 @dataclass(frozen=True)
 class Match(crops.Crop):
     rank: int
     score: float
+    """What the ranking is ordered by."""
+    cosine: float
+    """What the verdict rests on. It is the score, unless that is re-ranked."""
 
 
 class Ranking(BaseModel):
@@ -51,43 +55,46 @@ class Ranking(BaseModel):
 
 
 def search(live: LiveGallery, query: Query) -> Ranking:
-    installation = live.installation
-    gallery = live.current()
-    embedder = gallery.one_core_embedder if live.update_running else gallery.embedder
-    only = _filter(installation, query)
+    installation, gallery = live.installation, live.current()
+    only, vector = _filter(installation, query), _vector(live, gallery, query)
     # One more than asked, since a stored crop finds itself, which says nothing for the verdict.
-    hits = gallery.index.search(_vector(installation, embedder, query), query.k + 1, only)
-    crop_ids = hits.crop_ids.tolist()
+    hits = gallery.index.search(vector, max(query.k + 1, query.rerank * CANDIDATES), only)
+    found = unit(hits.vectors.astype(np.float32))  # rounding them for storage moved their length
+    crop_ids, cosines = hits.crop_ids.tolist(), (found @ vector).tolist()
+    scores = rerank(vector, found).tolist() if query.rerank else cosines
+    places = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[: query.k + 1]
     with installation.database.read() as connection:
-        present = crops.describe(connection, crop_ids)
-    found = [
-        (present[crop_id], score)
-        for crop_id, score in zip(crop_ids, hits.scores.tolist(), strict=True)
-        if crop_id in present
-    ]
+        present = crops.describe(connection, list({crop_ids[p] for p in places} | {*crop_ids[:2]}))
 
     threshold = None
     verdict: Literal["match", "no_match", "uncalibrated"] = "uncalibrated"
     if calibration := gallery.calibration:
         threshold = calibration.threshold(installation.settings.false_match_rate, hits.searched)
-        best = next((score for crop, score in found if crop.crop_id != query.crop_id), -np.inf)
+        others = present.keys() - {query.crop_id}
+        best = max((c for i, c in zip(crop_ids, cosines, strict=True) if i in others), default=-1)
         verdict = "match" if best >= threshold.score else "no_match"
+    shown = [place for place in places if crop_ids[place] in present][: query.k]
     return Ranking(
         release=gallery.release.id,
         verdict=verdict,
         threshold=threshold,
         searched=hits.searched,
         matches=[
-            Match(rank=rank, score=round(score, 5), **vars(crop))
-            for rank, (crop, score) in enumerate(found[: query.k], start=1)
+            Match(
+                rank=rank,
+                score=round(scores[place], 5),
+                cosine=round(cosines[place], 5),
+                **vars(present[crop_ids[place]]),
+            )
+            for rank, place in enumerate(shown, start=1)
         ],
     )
 
 
-def _vector(installation: Installation, embedder: Embedder, query: Query) -> Vectors:
+def _vector(live: LiveGallery, gallery: Gallery, query: Query) -> Vectors:
     files = list(query.images)
     if query.crop_id is not None:
-        files.append((f"crop {query.crop_id}", crop_image(installation, query.crop_id)))
+        files.append((f"crop {query.crop_id}", crop_image(live.installation, query.crop_id)))
     if not 1 <= len(files) <= MAX_IMAGES:
         raise InvalidInputError(
             f"A query takes 1 to {MAX_IMAGES} pictures of one person, and this has {len(files)}. "
@@ -96,7 +103,7 @@ def _vector(installation: Installation, embedder: Embedder, query: Query) -> Vec
     vectors = []
     for name, data in files:
         try:
-            vectors.append(embedder.embed(images.decode(data)))
+            vectors.append(gallery.queries.embed(images.decode(data), busy=live.busy))
         except images.BadImageError as error:
             raise InvalidInputError(f"Cannot use {name}: {error}.") from error
     return unit(np.mean(vectors, axis=0))

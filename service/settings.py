@@ -1,5 +1,6 @@
 """Settings, from SPRED_* variables or from spred.toml in the working directory."""
 
+import os
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,7 +22,8 @@ from pydantic_settings import (
     SettingsConfigDict,
     TomlConfigSettingsSource,
 )
-from sqlalchemy import URL
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
 from tzlocal import get_localzone_name
 
 from spred_reid.catalog.errors import InvalidInputError
@@ -34,7 +36,9 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 class Settings(BaseSettings):
     """docs/settings.md describes each one."""
 
-    model_config = SettingsConfigDict(env_prefix="SPRED_", toml_file="spred.toml", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SPRED_", env_ignore_empty=True, toml_file="spred.toml", frozen=True
+    )
 
     home: Path = Path("spred-data")
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -42,6 +46,14 @@ class Settings(BaseSettings):
     schedule: str = "0 2 * * *"
     max_upload_mib: PositiveInt = 512
     false_match_rate: Share = 0.01
+    cores: PositiveInt | None = None
+    max_waiting_queries: NonNegativeInt = 64
+
+    database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://", repr=False)
+    blob_url: str | None = Field(None, pattern=r"^s3://[^/]")
+    milvus_url: str | None = Field(None, pattern=r"^https?://.", repr=False)
+    milvus_token: str | None = Field(None, repr=False)
+    use_worker: bool = False
 
     recipe: RecipeName = "open"
     backbone: BackboneName | None = None
@@ -68,8 +80,23 @@ class Settings(BaseSettings):
     gate_index_recall: Share = 0.99
 
     @property
-    def database_url(self) -> URL:
+    def catalog_url(self) -> URL:
+        if self.database_url:
+            return make_url(self.database_url).set(drivername="postgresql+psycopg")
         return URL.create("sqlite", database=str(self.home / "catalog.db"))
+
+    @property
+    def usable_cores(self) -> int:
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        return self.cores or allowed or os.cpu_count() or 1
+
+    @field_validator("database_url")
+    @classmethod
+    def _well_formed(cls, url: str | None) -> str | None:
+        try:
+            return url and make_url(url).render_as_string(hide_password=False)
+        except (ArgumentError, ValueError):
+            raise ValueError("write postgresql://USER:PASSWORD@HOST:PORT/DATABASE") from None
 
     @field_validator("home", "weights_dir", "checkpoint")
     @classmethod

@@ -28,6 +28,8 @@ class Status(BaseModel):
     version: str
     release: int | None
     device: str
+    catalogue: str
+    blobs: str
     serving: Serving | None
     counts: dict[str, int]
     last_update: UpdateView | None
@@ -43,20 +45,24 @@ def status(live: LiveGallery) -> Status:
         counts, last = crops.counts(connection), updates.latest(connection)
     try:
         gallery = live.current()
-    except ReidError:  # none is live, or the warnings say why it will not load
+    except (ReidError, ConnectionError):  # none is live, or the warnings say why it will not load
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
     warnings = [str(failure)] if (failure := live.load_failure) else []
     if settings.device == "auto" and not on_gpu:
         warnings.append("No usable CUDA device was found, so everything runs on the CPU.")
+    if last and last.state == "queued" and last.heartbeat_at is None:
+        warnings.append(f"Update {last.id} waits for `spred-reid worker` to take it.")
     return Status(
         version=version("spred-reid"),
         release=gallery.release.id if gallery else None,
         device="cuda" if on_gpu else "cpu",
+        catalogue="sqlite" if installation.database.embedded else "postgresql",
+        blobs="s3" if settings.blob_url else "folder",
         serving=Serving(
             provider=gallery.embedder.provider,
-            precision=gallery.release.precision,
-            index="faiss exact, on the CPU",
+            precision=gallery.embedder.precision,
+            index=gallery.index.kind,
             indexed=len(gallery.index),
             calibrated=gallery.calibration is not None,
         )

@@ -44,16 +44,24 @@ class UpdateView(BaseModel):
 
 
 def enqueue(
-    installation: Installation, options: Options, scheduled_for: datetime | None = None
+    installation: Installation,
+    options: Options,
+    scheduled_for: datetime | None = None,
+    *,
+    claimed: bool = True,
 ) -> int:
+    """Queue an update for the caller to run, or unless `claimed` for a worker."""
     with installation.database.write() as connection:
-        return updates.enqueue(connection, options.model_dump(exclude_none=True), scheduled_for)
+        given = options.model_dump(exclude_none=True)
+        return updates.enqueue(connection, given, scheduled_for, claimed=claimed)
 
 
 def start(
     installation: Installation, options: Options, scheduled_for: datetime | None = None
 ) -> int:
-    """Queue an update and run it in a process of its own, which outlives a server's restart."""
+    """Have a worker run an update, or a process of its own that outlives a server's restart."""
+    if installation.settings.use_worker:
+        return enqueue(installation, options, scheduled_for, claimed=False)
     update_id = enqueue(installation, options, scheduled_for)
     command = [sys.executable, "-P", "-m", "spred_reid.service.updater", str(update_id)]
     # Its own group, out of reach of Ctrl-C. In its own session, Linux would ignore its niceness.
@@ -97,7 +105,9 @@ def run(
             with suppress(ConflictError):  # a lapsed update has been marked already
                 lease.finish(
                     "cancelled" if interrupted else "failed",
-                    reason=str(error) if isinstance(error, ReidError) else repr(error),
+                    reason=str(error)
+                    if isinstance(error, ReidError | ConnectionError)
+                    else repr(error),
                 )
             raise
         lease.finish("done", outcome=outcome, release_id=release_id, reason=reason)

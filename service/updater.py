@@ -12,19 +12,19 @@ from spred_reid.service.logs import configure_logs
 from spred_reid.service.settings import Settings
 
 
-def main(update_id: int) -> int:
-    update.lower_priority()
-    configure_logs()
+def run_logged(installation: Installation, update_id: int) -> bool:
+    """Whether it ran to an outcome."""
     log = structlog.get_logger().bind(update=update_id)
-    installation = Installation(Settings(**json.load(sys.stdin)))
     try:
         result = update.run(installation, update_id, note=log.info)
-    except ReidError as error:
+    except (ReidError, ConnectionError) as error:
         log.error("update failed", reason=str(error))
-        return 1
+        return False
     log.info("update done", outcome=result.outcome, release=result.release, reason=result.reason)
-    return 0
+    return True
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1])))
+    update.lower_priority()
+    configure_logs()
+    sys.exit(not run_logged(Installation(Settings(**json.load(sys.stdin))), int(sys.argv[1])))

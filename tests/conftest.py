@@ -2,18 +2,21 @@
 
 import os
 import shutil
+import uuid
 
+import psycopg
 import pytest
 import timm
 import torch
 from fastapi.testclient import TestClient
+from filelock import FileLock
 from hypothesis import settings
 from safetensors.torch import save_file
 
 from spred_reid.app.api import create_app
 from spred_reid.app.demo.dataset import write_dataset
 from spred_reid.service import access
-from support import open_home, put_manifest, put_night, run_update
+from support import open_home, put_manifest, put_night, run_update, service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,18 +25,33 @@ for name in [name for name in os.environ if name.startswith("SPRED_")]:
 
 
 @pytest.fixture(scope="session")
-def street(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("street")
-    write_dataset(folder, seed=0)
-    return folder
+def made_once(tmp_path_factory, worker_id):
+    """Give a folder that a function fills, once for all of the test processes."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def make(name, fill):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return make
 
 
 @pytest.fixture(scope="session")
-def station(tmp_path_factory):
+def street(made_once):
+    return made_once("street", lambda folder: write_dataset(folder, seed=0))
+
+
+@pytest.fixture(scope="session")
+def station(made_once):
     """Other people."""
-    folder = tmp_path_factory.mktemp("station")
-    write_dataset(folder, seed=1)
-    return folder
+    return made_once("station", lambda folder: write_dataset(folder, seed=1))
 
 
 @pytest.fixture(scope="session")
@@ -43,28 +61,53 @@ def person(street):
 
 
 @pytest.fixture(scope="session")
-def one_release(tmp_path_factory, street):
-    home = open_home(tmp_path_factory.mktemp("one-release"))
-    put_night(home, street, "street")
-    put_manifest(home, street / "gallery.csv", batch="gallery", use="search")
-    assert run_update(home, iterations=40).outcome == "promoted"
-    home.database.close()
-    return home.settings.home
+def one_release(made_once, street):
+    def learn(folder):
+        home = open_home(folder)
+        put_night(home, street, "street")
+        put_manifest(home, street / "gallery.csv", batch="gallery", use="search")
+        assert run_update(home, iterations=40).outcome == "promoted"
+        home.database.close()
+
+    return made_once("one-release", learn)
 
 
 @pytest.fixture(scope="session")
-def two_releases(tmp_path_factory, one_release, station):
-    home = open_home(shutil.copytree(one_release, tmp_path_factory.mktemp("two") / "home"))
-    put_night(home, station, "station", site="station")
-    result = run_update(home, iterations=200)
-    assert result.outcome == "promoted", result
-    home.database.close()
-    return home.settings.home
+def two_releases(made_once, one_release, station):
+    def learn(folder):
+        home = open_home(shutil.copytree(one_release, folder, dirs_exist_ok=True))
+        put_night(home, station, "station", site="station")
+        result = run_update(home, iterations=200)
+        assert result.outcome == "promoted", result
+        home.database.close()
+
+    return made_once("two-releases", learn)
 
 
 @pytest.fixture
 def empty(tmp_path):
     return open_home(tmp_path / "empty")
+
+
+@pytest.fixture
+def cluster():
+    """The settings for an empty PostgreSQL database, an empty place in S3, and Milvus."""
+    server, name = service("POSTGRES_URL"), f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield {
+            "database_url": f"{server.rpartition('/')[0]}/{name}",
+            "blob_url": f"{service('S3_URL')}/{name}",
+            "milvus_url": service("MILVUS_URL"),
+        }
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def anywhere(request, tmp_path):
+    """An empty installation, on each kind of store in turn."""
+    stores = request.getfixturevalue("cluster") if request.param == "cluster" else {}
+    return open_home(tmp_path / "empty", **stores)
 
 
 @pytest.fixture

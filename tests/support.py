@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx2
 import numpy as np
+import pytest
 from PIL import Image
 
 from spred_reid.catalog import sources
@@ -25,13 +26,21 @@ from spred_reid.service.settings import Settings
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
 
 
-def open_home(folder, **settings):
+def service(name):
+    """Where a real server or program is, or else skip the test."""
+    return os.environ.get(f"TEST_{name}") or pytest.skip(
+        f"TEST_{name} is not set; `.ci/with-services make test` starts the servers"
+    )
+
+
+def open_home(home, **settings):
     defaults = {"backbone": "tiny", "schedule": "off", "timezone": "UTC", "device": "cpu"}
-    return Installation(Settings(home=folder, **defaults | settings))
+    return Installation(Settings(home=home, **defaults | settings))
 
 
 def reopen(home, **settings):
-    return open_home(home.settings.home, **settings)
+    stores = home.settings.model_dump(include={"home", "database_url", "blob_url", "milvus_url"})
+    return open_home(**stores | settings)
 
 
 def encode(image, format="PNG", **options):
@@ -81,6 +90,13 @@ def run_update(home, **options):
 
 def ask(home, image, **query):
     return search(LiveGallery(home), Query([("query", image)], **query))
+
+
+def upload(client, folder, rows, **fields):
+    manifest = "file,camera\n" + "".join(f"{row['file']},{row['camera']}\n" for row in rows)
+    files = [("files", (row["file"], (folder / row["file"]).read_bytes())) for row in rows]
+    response = client.post("/batches", files=[*files, ("manifest", manifest)], data=fields)
+    assert (response.status_code, response.json()["accepted"]) == (201, len(rows))
 
 
 def wait_for(condition, seconds=240):

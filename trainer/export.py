@@ -1,10 +1,13 @@
 """The ONNX graph: `pixels` (B, H, W, 3) uint8 RGB to `vectors` (B, 256) of unit length."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from spred_reid.trainer.encoders import TransformerEncoder
+from spred_reid.trainer.fused import FusedBlock
 from spred_reid.trainer.network import Network
 
 
@@ -26,8 +29,11 @@ class Served(nn.Module):
 
 
 def export(network: Network, size: tuple[int, int], path: Path) -> None:
+    network = deepcopy(network).cpu()
+    if isinstance(encoder := network.encoder, TransformerEncoder):
+        encoder.model.blocks = nn.Sequential(*map(FusedBlock, encoder.model.blocks))
     torch.onnx.export(
-        Served(network.cpu()),
+        Served(network),
         (torch.zeros(2, *size, 3, dtype=torch.uint8),),
         path,
         input_names=["pixels"],

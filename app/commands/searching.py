@@ -16,6 +16,7 @@ def query(
     camera: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     since: str | None = None,
     until: str | None = None,
+    rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
     json: Json = False,
 ) -> None:
     """Rank the stored crops by likeness to a person."""
@@ -25,8 +26,8 @@ def query(
     from spred_reid.service.search import Query, search
 
     images = [(str(path), read_file(path, MAX_BYTES + 1)) for path in image]
-    asked = Query(images, None, k, site or (), camera or (), since, until)
-    ranking = search(LiveGallery(terminal.open_installation()), asked)
+    asked = Query(images, None, k, site or (), camera or (), since, until, rerank)
+    ranking = search(LiveGallery(terminal.open_installation(), once=True), asked)
     if json:
         return terminal.print_json(ranking)
     terminal.print_table(

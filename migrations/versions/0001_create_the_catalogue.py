@@ -1,5 +1,7 @@
 """Create the catalogue."""
 
+import secrets
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -46,7 +48,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("scheduled_for", sa.DateTime(), nullable=True),
-        sa.Column("heartbeat_at", sa.DateTime(), nullable=False),
+        sa.Column("heartbeat_at", sa.DateTime(), nullable=True),
         sa.Column("cancelling", sa.Boolean(), nullable=False),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.Column("progress", sa.Float(), nullable=False),
@@ -120,6 +122,7 @@ def upgrade() -> None:
         sa.Column("site_scores", sa.JSON(), nullable=False),
         sa.Column("calibration", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("embedded_through", ID, nullable=False),
+        sa.Column("indexed_change", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["parent_id"], ["releases.id"], name="fk_releases_parent_id"),
         sa.ForeignKeyConstraint(["update_id"], ["updates.id"], name="fk_releases_update_id"),
@@ -131,6 +134,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("change", sa.BigInteger(), nullable=False),
         sa.Column("release_id", ID, nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["release_id"], ["releases.id"], name="fk_head_release_id"),
         sa.PrimaryKeyConstraint("id", name="pk_head"),
     )
@@ -307,4 +311,4 @@ def upgrade() -> None:
     op.create_index("ix_suggestions_first_id", "suggestions", ["first_id"])
     op.create_index("ix_suggestions_release_id_strength", "suggestions", ["release_id", "strength"])
     op.create_index("ix_suggestions_second_id", "suggestions", ["second_id"])
-    op.execute("INSERT INTO head (id, change) VALUES (1, 0)")
+    op.execute(f"INSERT INTO head (id, change, name) VALUES (1, 0, '{secrets.token_hex(6)}')")

@@ -1,4 +1,6 @@
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -124,6 +126,7 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
             "rank": 1,
             "crop_id": crop_id,
             "score": pytest.approx(1, abs=1e-4),
+            "cosine": pytest.approx(1, abs=1e-4),
             "batch": "<b>",
             "file": "née.jpg",
             "site": "north",
@@ -148,7 +151,7 @@ def test_queries_keep_to_one_core_during_an_update_and_answer_the_same(trained, 
     update_id = update.enqueue(trained, Options())
     with trained.database.write() as connection:
         updates.try_start(connection, update_id)
-    wait_for(lambda: client.app.state.live.update_running)
+    wait_for(lambda: client.app.state.live.busy)
     assert client.post("/query", files={"image": person}).json() == before
 
 
@@ -180,3 +183,41 @@ def test_an_update_started_over_http_runs_in_its_own_process(trained, connect):
     wait_for(lambda: client.get(started.headers["location"]).json()["finished_at"])
     done = client.get(f"/updates/{started.json()['id']}").json()
     assert (done["state"], done["progress"], done["outcome"]) == ("done", 1, "skipped")
+
+
+def test_overload_is_refused_at_once_and_leaves_other_routes_free(trained, connect, person):
+    client, go = connect(reopen(trained, cores=1, max_waiting_queries=2)), threading.Event()
+    queue = client.app.state.queue
+
+    def query():
+        return client.post("/query", files={"image": person})
+
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            for _ in range(2):  # takes both of the threads
+                client.portal.start_task_soon(queue.run, go.wait)
+            waiting = [pool.submit(query) for _ in range(2)]
+            wait_for(lambda: queue.length == 4)
+            refused = query()
+            assert client.get("/status").is_success
+        finally:
+            go.set()
+    assert_problem(refused, 429, "Try again")
+    assert refused.headers["Retry-After"] == "1"
+    assert [answer.result().status_code for answer in waiting] == [200, 200]
+    assert query().is_success
+
+
+def test_reranking_changes_the_order_but_not_the_verdict(trained, connect, person):
+    client = connect(trained)
+    plain, reranked, few = (
+        client.post("/query", files={"image": person}, data=data).json()
+        for data in ({"k": 200}, {"k": 200, "rerank": True}, {"k": 5, "rerank": True})
+    )
+    scores = [match["score"] for match in reranked["matches"]]
+    before, after = ([(m["crop_id"], m["cosine"]) for m in r["matches"]] for r in (plain, reranked))
+    assert scores == sorted(scores, reverse=True)
+    assert before != after
+    assert sorted(before) == sorted(after)
+    assert few["matches"] == reranked["matches"][:5]
+    assert plain["verdict"] == reranked["verdict"] == few["verdict"]

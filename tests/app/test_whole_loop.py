@@ -6,16 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from spred_reid.service import access
-from support import COMMAND, free_port, rows_of, running, wait_for
+from support import COMMAND, free_port, rows_of, running, upload, wait_for
 
 NIGHT = 480  # crops; the scheduler keeps firing, but skips until the last of a night's have come
-
-
-def upload(client, folder, rows, **fields):
-    manifest = "file,camera\n" + "".join(f"{row['file']},{row['camera']}\n" for row in rows)
-    files = [("files", (row["file"], (folder / row["file"]).read_bytes())) for row in rows]
-    response = client.post("/batches", files=[*files, ("manifest", manifest)], data=fields)
-    assert (response.status_code, response.json()["accepted"]) == (201, len(rows))
 
 
 def mean_average_precision(client, street):

@@ -16,24 +16,24 @@ def suggested(home, limit=10):
     return [tuple(crop.crop_id for crop in s.crops) for s in pairs.suggestions(home, limit)]
 
 
-def test_the_latest_answer_about_two_tracks_reaches_the_trainer(empty):
-    put(empty, {f"{n}.png": noise(n) for n in range(2)}, track="1")
-    put(empty, {f"{n}.png": noise(n) for n in range(2, 5)})
-    say(empty, (1, 3, True), (1, 4, True), (4, 5, False))
-    say(empty, (3, 2, False), (5, 4, None))
-    told = job(empty)
+def test_the_latest_answer_about_two_tracks_reaches_the_trainer(anywhere):
+    put(anywhere, {f"{n}.png": noise(n) for n in range(2)}, track="1")
+    put(anywhere, {f"{n}.png": noise(n) for n in range(2, 5)})
+    say(anywhere, (1, 3, True), (1, 4, True), (4, 5, False))
+    say(anywhere, (3, 2, False), (5, 4, None))
+    told = job(anywhere)
     track_of = dict(zip(told.crop_ids, told.track_ids, strict=True))
     assert [set(pair) for pair in told.same_tracks] == [{track_of[1], track_of[4]}]
     assert [set(pair) for pair in told.different_tracks] == [{track_of[1], track_of[3]}]
-    browse.delete_crop(empty, 4)
-    assert job(empty).same_tracks == []
+    browse.delete_crop(anywhere, 4)
+    assert job(anywhere).same_tracks == []
 
 
-def test_a_bad_pair_is_rejected_with_its_cause_and_the_rest_go_in(empty):
-    put(empty, {f"{n}.png": noise(n) for n in range(2)}, track="1")
-    put(empty, {"a.png": noise(2)})
-    put(empty, {"b.png": noise(3)}, site="elsewhere")
-    result = say(empty, (1, 2, False), (1, 4, True), (1, 99, True), (1, 3, "no"), (1, 3, True))
+def test_a_bad_pair_is_rejected_with_its_cause_and_the_rest_go_in(anywhere):
+    put(anywhere, {f"{n}.png": noise(n) for n in range(2)}, track="1")
+    put(anywhere, {"a.png": noise(2)})
+    put(anywhere, {"b.png": noise(3)}, site="elsewhere")
+    result = say(anywhere, (1, 2, False), (1, 4, True), (1, 99, True), (1, 3, "no"), (1, 3, True))
     causes = ["one track", "two sites", "no crop 99", "same"]
     assert result.accepted == 1
     assert all(cause in row.reason for cause, row in zip(causes, result.rejected, strict=True))

@@ -1,0 +1,55 @@
+"""Time embedding a gallery, from stored JPEG to searchable, beside the baseline on the same device.
+
+    python benchmarks/embedding.py GALLERY.csv
+
+The crops go into a copy of the installation in SPRED_HOME. The baseline only reads and embeds them.
+"""
+
+import argparse
+import io
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from baseline import Model
+from harness import read_images, seconds
+from synthetic import copied_home
+
+from spred_reid.catalog import sources
+from spred_reid.catalog.database import chunks
+from spred_reid.service import ingest
+from spred_reid.service.embedding import Backfill
+from spred_reid.service.gallery import LiveGallery
+
+TURNS = 3
+
+
+def main(manifest: Path) -> None:
+    model, rates = Model(), defaultdict(list)
+    with copied_home() as home:
+        live = LiveGallery(home)
+        embedder = live.current().embedder
+        backfill = Backfill(home, live.current().release, embedder)
+        images = read_images(manifest, 5 * embedder.appetite)
+        fewer = images[: max(64, len(images) // 8)]
+        for turn in range(TURNS):
+            for size in (1, 8, 64):
+                batches = chunks([io.BytesIO(image) for image in fewer], size)
+                taken = seconds(lambda batches=batches: list(map(model.embed, batches)))
+                rates[f"baseline, batches of {size}"].append(len(fewer) / taken)
+            files = [(f"{n}.jpg", io.BytesIO(image)) for n, image in enumerate(images)]
+            entries, defaults = (
+                sources.from_uploads(files, None, []),
+                ingest.Defaults(camera=f"t{turn}"),
+            )
+            count = ingest.ingest(home, entries, defaults, author="benchmark").accepted
+            rates["spred-reid"].append(count / seconds(lambda: (backfill.run(), live.current())))
+    for name, found in rates.items():
+        ratio = np.median(rates["spred-reid"]) / np.median(found)
+        print(f"{name:26} {np.median(found):7.1f} crops a second; ours is {ratio:.2f} times that")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gallery", type=Path)
+    main(parser.parse_args().gallery)

@@ -1,0 +1,137 @@
+"""An index that many servers share: one Milvus collection for each release."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+from grpc import RpcError
+from pymilvus import DataType, MilvusClient, MilvusException
+
+from spred_reid.indexer.arrays import Vectors
+from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
+
+_ROWS_AT_ONCE = 5000
+_UNDATED = -1e18  # Milvus stores no NaN
+_BREADTH = 256  # of the graph search, at the least
+_PATIENCE, _BULK_PATIENCE = 10, 3600  # seconds
+
+
+class Milvus:
+    """A connection. Its failures are ConnectionErrors."""
+
+    def __init__(self, url: str, token: str | None) -> None:
+        self._address = urlsplit(url).netloc.rpartition("@")[2]
+        with self.reached():
+            self.client = MilvusClient(url, token=token or "", timeout=_PATIENCE)
+
+    @contextmanager
+    def reached(self) -> Iterator[None]:
+        try:
+            yield
+        except (MilvusException, RpcError) as error:
+            raise ConnectionError(
+                f"Milvus at {self._address} failed: {error}. "
+                "Check that it is running, and SPRED_MILVUS_URL and SPRED_MILVUS_TOKEN."
+            ) from error
+
+    def collections(self) -> list[str]:
+        with self.reached():
+            return list(self.client.list_collections(timeout=_PATIENCE))
+
+    def drop(self, name: str) -> None:
+        with self.reached():
+            self.client.drop_collection(name, timeout=_BULK_PATIENCE)
+
+    def create(self, name: str, dimensions: int) -> None:
+        """An empty collection, in place of any of that name."""
+        self.drop(name)
+        schema = MilvusClient.create_schema()
+        schema.add_field("crop_id", DataType.INT64, is_primary=True)
+        schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
+        schema.add_field("camera_id", DataType.INT64)
+        schema.add_field("time", DataType.DOUBLE)
+        indexes = MilvusClient.prepare_index_params()
+        graph = {"M": 32, "efConstruction": 200}
+        indexes.add_index("vector", index_type="HNSW", metric_type="IP", params=graph)
+        with self.reached():
+            # Strong, so that a search finds every crop that was added before it began.
+            self.client.create_collection(
+                name,
+                schema=schema,
+                index_params=indexes,
+                consistency_level="Strong",
+                timeout=_BULK_PATIENCE,
+            )
+
+
+class MilvusIndex:
+    kind = "Milvus HNSW"
+
+    def __init__(self, milvus: Milvus, name: str) -> None:
+        self._reached, self._client, self._name = milvus.reached, milvus.client, name
+
+    def load(self) -> None:
+        with self._reached():
+            self._client.load_collection(self._name, timeout=_BULK_PATIENCE)
+
+    def __len__(self) -> int:
+        return self._count("")
+
+    def add(self, blocks: Iterable[Rows]) -> None:
+        for crop_ids, vectors, camera_ids, times in blocks:
+            for start in range(0, len(crop_ids), _ROWS_AT_ONCE):
+                part = slice(start, start + _ROWS_AT_ONCE)
+                columns = {
+                    "crop_id": crop_ids[part].tolist(),
+                    "vector": vectors[part].tolist(),
+                    "camera_id": camera_ids[part].tolist(),
+                    "time": np.nan_to_num(times[part], nan=_UNDATED).tolist(),
+                }
+                values = zip(*columns.values(), strict=True)
+                rows = [dict(zip(columns, row, strict=True)) for row in values]
+                with self._reached():
+                    self._client.upsert(self._name, rows, timeout=_BULK_PATIENCE)
+
+    def remove(self, crop_ids: Collection[int]) -> None:
+        doomed = list(crop_ids)
+        for start in range(0, len(doomed), _ROWS_AT_ONCE):
+            with self._reached():
+                part = doomed[start : start + _ROWS_AT_ONCE]
+                self._client.delete(self._name, ids=part, timeout=_BULK_PATIENCE)
+
+    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
+        condition = _expression(only)
+        with self._reached():
+            (hits,) = self._client.search(
+                self._name,
+                [query.tolist()],
+                filter=condition,
+                limit=k,
+                output_fields=["vector"],
+                search_params={"params": {"ef": max(2 * k, _BREADTH)}},
+                timeout=_PATIENCE,
+            )
+        return Hits(
+            np.array([hit["crop_id"] for hit in hits], np.int64),
+            np.array([hit["distance"] for hit in hits], np.float32),
+            np.array([hit["vector"] for hit in hits], np.float16).reshape(-1, len(query)),
+            self._count(condition),
+        )
+
+    def _count(self, condition: str) -> int:
+        with self._reached():
+            rows = self._client.query(self._name, condition, ["count(*)"], timeout=_PATIENCE)
+        return int(rows[0]["count(*)"])
+
+
+def _expression(only: Filter) -> str:
+    """Only numbers go into it."""
+    parts = []
+    if only.camera_ids is not None:
+        parts.append(f"camera_id in {[int(camera) for camera in only.camera_ids]}")
+    if only.since is not None:
+        parts.append(f"time >= {only.since:f}")
+    if only.until is not None:
+        parts.append(f"time <= {only.until:f} and time > {_UNDATED:f}")
+    return " and ".join(parts)
