@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,8 @@ class Crowd:
     def __init__(self, home: Installation, crops: int) -> None:
         with home.database.read() as connection:
             change, release_id = read_head(connection)
-            real = next(embeddings.added_between(connection, release_id, 0, change)).vectors
+            blocks = embeddings.added_between(connection, release_id, 0, change)
+            real = np.concatenate([block.vectors for block in islice(blocks, 10)])
         self._root = np.linalg.cholesky(np.cov(real.T) + 1e-6 * np.eye(real.shape[1])).T
         self._rng = np.random.default_rng(0)
         self._people = self.strangers(crops // CROPS_PER_PERSON + 1)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Select, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Select, delete, exists, func, insert, select, type_coerce, update
+from sqlalchemy.types import NullType
 
 from spred_reid.catalog.batches import SEARCHABLE
 from spred_reid.catalog.database import chunks, read_head
@@ -77,19 +78,21 @@ def added_between(
     connection: Connection, release_id: int, after: int, through: int
 ) -> Iterator[Block]:
     """The vectors that a range of changes added, a block at a time."""
+    # As the driver gives it, text or a naive time in UTC: NumPy reads either, and far faster.
+    time = type_coerce(crops.c.captured_at, NullType())
     query = (
-        select(crops.c.id, embeddings.c.vector, crops.c.camera_id, crops.c.captured_at)
+        select(crops.c.id, embeddings.c.vector, crops.c.camera_id, time)
         .join_from(embeddings, crops)
         .where(embeddings.c.release_id == release_id)
         .where(embeddings.c.change.between(after + 1, through))
     )
-    for rows in connection.execute(query, execution_options={"yield_per": 20_000}).partitions():
+    for rows in connection.execute(query, execution_options={"yield_per": 2000}).partitions():
         crop_ids, vectors, camera_ids, times = zip(*rows, strict=True)
         yield Block(
             np.array(crop_ids),
             np.frombuffer(b"".join(vectors), _STORED).reshape(len(rows), -1),
             np.array(camera_ids),
-            np.array([time.timestamp() if time else np.nan for time in times]),
+            (np.array(times, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"),
         )
 
 

@@ -19,7 +19,8 @@ def recall_at_10(index: Index, blocks: Iterator[Halves]) -> float | None:
     probes = np.random.default_rng(0).permutation(first)[:_PROBES].astype(np.float32)
     best = np.empty((len(probes), 0), np.float32)
     for block in chain([first], blocks):
-        best = np.sort(np.hstack([best, probes @ block.astype(np.float32).T]))[:, -10:]
+        best = np.hstack([best, probes @ block.astype(np.float32).T])
+        best = np.sort(np.partition(best, -min(10, best.shape[1]))[:, -10:])
     # By score, not by id, so that a tie between identical crops is not a miss.
     found = [
         np.sum(index.search(probe, len(scores)).scores >= scores[0] - 1e-5)

@@ -1,0 +1,44 @@
+"""Score a checkpoint of `small` in torch float32 by brute force: what serving may lose against.
+
+python benchmarks/unserved.py QUERY.csv GALLERY.csv release.safetensors
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import read_manifest
+
+from spred_reid.indexer import metrics
+from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.trainer.network import Network
+from spred_reid.trainer.pictures import Pictures
+
+
+@torch.no_grad()
+def main(query: Path, gallery: Path, checkpoint: Path, scale: float) -> None:
+    rows = [row | {"from": path} for path in (query, gallery) for row in read_manifest(path)]
+    network = Network.load(BACKBONES["small"], checkpoint)
+    files = [[row["from"].parent / row["file"]] for row in rows]
+    pictures = Pictures(files, network.backbone.size(scale), torch.device("cpu"))
+    features = pictures.embed(network, lambda _: None)
+    people, cameras = (
+        np.unique([row[key] for row in rows], return_inverse=True)[1]
+        for key in ("identity", "camera")
+    )
+    asks = np.array([row["from"] == query for row in rows])
+    for name, vectors in {"whole": features, "projected": network.projection(features)}.items():
+        sightings = metrics.Sightings(vectors.numpy(), people, cameras)
+        scores = metrics.score(sightings[asks], sightings[~asks])
+        print(f"{name}, {vectors.shape[1]} values: mAP {scores.average_precision.mean():.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("queries", "gallery", "checkpoint"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument(
+        "--scale", type=float, default=7 / 9, help="As `quick` serves; `full` is 1."
+    )
+    main(*vars(parser.parse_args()).values())
