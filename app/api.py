@@ -6,14 +6,16 @@ from importlib.metadata import version
 
 import structlog
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from spred_reid.app import problems
 from spred_reid.app.guard import STATIC, Guard
 from spred_reid.app.metrics import Metrics, Timing
+from spred_reid.app.pages.html import ASSETS
 from spred_reid.app.queue import Queue
-from spred_reid.app.routes import batches, crops, health, labels, releases, search, updates
+from spred_reid.app.routers import ROUTERS
 from spred_reid.app.scheduler import start_scheduler
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery import LiveGallery
@@ -61,8 +63,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     waits = settings.milvus_url or uses_gpu(settings)
     at_once = (4 if waits else 1) * settings.usable_cores + 1
     app.state.queue = Queue(at_once, settings.max_waiting_queries)
-    for routes in (search, batches, crops, labels, updates, releases, health):
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
+    app.mount(ASSETS, StaticFiles(packages=[("spred_reid.app.pages", "static")]))
     problems.install(app)
     app.add_middleware(Guard, installation=installation)
     app.add_middleware(Timing, metrics=app.state.metrics)

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spred_reid.app.pages import html
 from spred_reid.app.problems import problem
 from spred_reid.catalog.errors import ForbiddenError
 from spred_reid.catalog.keys import Holder, Role
@@ -17,12 +17,14 @@ from spred_reid.service import access
 from spred_reid.service.installation import Installation
 
 STATIC = "/static"
-PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", html.SIGN_IN}
+COOKIE = "spred_session"
+_PUBLIC_MIB = 1
 _SCHEME = HTTPBearer(auto_error=False, description="A key from `spred-reid keys create`.")
 
 
 class Guard:
-    """Requires a key on every path that is not public, so that no route can forget to."""
+    """Requires a key or a sign-in on each path that is not public, so no route can forget to."""
 
     def __init__(self, app: ASGIApp, installation: Installation) -> None:
         self._app, self._installation = app, installation
@@ -30,39 +32,53 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        request = Request(scope, receive)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in PUBLIC or path.startswith(f"{STATIC}/"):
-            return await self._app(scope, receive, send)
+        if path in PUBLIC or path.startswith((f"{STATIC}/", f"{html.ASSETS}/")):
+            return await self._app(scope, _limited(request, _PUBLIC_MIB), send)
+        if refusal := await self._admit(request):
+            return await refusal(scope, receive, send)
+        limit = self._installation.settings.max_upload_mib
+        return await self._app(scope, _limited(request, limit), send)
 
-        headers = Headers(scope=scope)
-        scheme, key = get_authorization_scheme_param(headers.get("authorization"))
+    async def _admit(self, request: Request) -> Response | None:
+        """Note who is calling, or give the refusal."""
+        scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
         holder = None
         if scheme.lower() == "bearer":
             holder = await run_in_threadpool(access.authenticate, self._installation, key)
-        if holder is None:
-            detail = (
-                "The key is missing or unknown. Send `Authorization: Bearer KEY`, "
-                "with a key from `spred-reid keys create`."
-            )
-            return await problem(401, detail, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-        scope["holder"] = holder
+        elif token := request.cookies.get(COOKIE):
+            holder = await run_in_threadpool(access.resume, self._installation, token)
+            if holder and request.method not in {"GET", "HEAD"} and not html.is_scripted(request):
+                return problem(403, "Only this site's own pages may act on a sign-in. Send a key.")
+        if holder:
+            request.scope["holder"] = holder
+            return None
+        if html.is_page(request):
+            return html.go(request, html.SIGN_IN)
+        detail = (
+            "The key is missing or unknown. Send `Authorization: Bearer KEY`, "
+            "with a key from `spred-reid keys create`."
+        )
+        return problem(401, detail, {"WWW-Authenticate": "Bearer"})
 
-        limit = self._installation.settings.max_upload_mib
-        declared, received = int(headers.get("content-length", 0)), 0
 
-        def check_size() -> None:
-            if max(declared, received) > limit * 2**20:
-                raise HTTPException(413, f"The request is over {limit} MiB. Send it in parts")
+def _limited(request: Request, mebibytes: int) -> Receive:
+    declared, received = int(request.headers.get("content-length", 0)), 0
 
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            check_size()
-            message = await receive()
-            received += len(message.get("body", b""))
-            check_size()
-            return message
+    def check_size() -> None:
+        if max(declared, received) > mebibytes * 2**20:
+            raise HTTPException(413, f"The request is over {mebibytes} MiB. Send it in parts")
 
-        return await self._app(scope, receive_within_limit, send)
+    async def receive() -> Message:
+        nonlocal received
+        check_size()
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check_size()
+        return message
+
+    return receive
 
 
 def require(holder: Holder, *roles: Role, to: str = "do this") -> None:

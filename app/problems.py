@@ -9,6 +9,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from spred_reid.app.pages import html
 from spred_reid.catalog import errors
 
 MEDIA_TYPE = "application/problem+json"
@@ -42,15 +43,22 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, _answer)
 
 
-async def _answer(_request: Request, error: Exception) -> Response:
+async def _answer(request: Request, error: Exception) -> Response:
+    status, detail, headers = _explain(error)
+    if html.is_page(request):
+        return html.failure(request, status, detail.encode(errors="replace").decode())
+    return problem(status, detail, headers)
+
+
+def _explain(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
     match error:
         case errors.ReidError() | ConnectionError():
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-            return problem(status, str(error), {"Retry-After": "1"} if status == 429 else None)
+            return status, str(error), {"Retry-After": "1"} if status == 429 else None
         case HTTPException():
             detail = f"{error.detail.rstrip('.')}. /docs describes every route and its limits."
-            return problem(error.status_code, detail, error.headers)
+            return error.status_code, detail, error.headers
         case RequestValidationError():
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-            return problem(422, f"{'; '.join(faults)}. /docs describes what this route takes.")
-    return problem(500, "The server failed unexpectedly. Its log has the cause; try again.")
+            return 422, f"{'; '.join(faults)}. /docs describes what this route takes.", None
+    return 500, "The server failed unexpectedly. Its log has the cause; try again.", None

@@ -1,4 +1,4 @@
-"""The nightly job. Every worker schedules it, and the catalogue lets one of them start it."""
+"""The nightly job and the webhooks. Every server schedules them; the catalogue lets one act."""
 
 from datetime import datetime
 
@@ -8,7 +8,7 @@ from apscheduler.triggers.base import BaseTrigger
 
 from spred_reid.catalog.errors import ConflictError
 from spred_reid.catalog.tables import now
-from spred_reid.service import schedule, update
+from spred_reid.service import schedule, update, webhooks
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
 from spred_reid.service.settings import Settings
@@ -32,6 +32,8 @@ def start_scheduler(installation: Installation) -> BackgroundScheduler:
         trigger = Nightly(installation.settings)
         # However late a busy or suspended machine wakes, the job runs, and once.
         scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
+    if installation.settings.webhook_url:
+        scheduler.add_job(webhooks.tend, "interval", [installation], seconds=5, coalesce=True)
     scheduler.start()
     return scheduler
 

@@ -25,6 +25,14 @@ from spred_reid.service import browse
 from spred_reid.service.installation import Installation
 
 LABELS, UPLOADS = 5000, 50
+LISTINGS = (
+    *("/labels", "/crops", "/batches", "/releases", "/updates", "/status", "/cameras"),
+    *("/identities", "/labels/suggestions", "/labels/queue", "/labels/contradictions", "/"),
+)
+PAGES = (
+    *("search", "label", "contradictions", "identities", "identities?containing=nobody"),
+    *("identities/one?site=default&name=h1", "updates", "releases", "batches", "cameras"),
+)
 Figures = Iterator[tuple[str, float]]
 
 
@@ -57,8 +65,10 @@ def over_http(server: Server, home: Installation, images: list[bytes], twin: int
             yield "POST /query, p95", np.percentile(times, 95) / 1000
     yield "server memory, GB", psutil.Process(server.pid).memory_info().rss / 1e9
     yield f"POST /labels, {LABELS}", call("POST", "/labels", files={"file": sheet(home, "h")})
-    for path in ("/labels", "/crops", "/batches", "/labels/suggestions", "/releases", "/status"):
-        yield f"GET {path}", median(call("GET", path) for _ in range(3))
+    for path in (*LISTINGS, *(f"/ui/{page}" for page in PAGES)):
+        yield f"GET {path[:30]}", median(call("GET", path) for _ in range(3))
+    asked = {"files": {"image": images[0]}, "data": {"group": "track", "k": 24}}
+    yield "POST /ui/search", median(call("POST", "/ui/search", **asked) for _ in range(3))
     yield "DELETE /crops/{id}", median(call("DELETE", f"/crops/{n}") for n in (1, 2, 3))
     yield "promote, until served", until_served("POST", f"/releases/{twin}/promote")
     yield "rollback, until served", until_served("POST", "/releases/rollback")

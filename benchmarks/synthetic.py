@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 from sqlalchemy import func, insert, literal, select
 
-from spred_reid.catalog import batches, embeddings, releases, tables
-from spred_reid.catalog.database import chunks, ensure, read_head
+from spred_reid.catalog import batches, embeddings, labels, pairs, questions, releases, tables
+from spred_reid.catalog.cameras import find_or_add
+from spred_reid.catalog.database import chunks, read_head
+from spred_reid.catalog.labels import Why
 from spred_reid.indexer.arrays import unit
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
@@ -52,15 +54,15 @@ class Crowd:
 
 
 def grow(home: Installation, crops: int) -> None:
-    """Add a month of searchable crops, 10,000 to a batch, which have rows but no images."""
+    """Add a month of searchable crops, 10,000 to a batch, which have rows but no images.
+
+    Each batch has 100 people of four crops, 300 answers about them, and 100 open questions.
+    """
     crowd, release_id = Crowd(home, crops), home.database.head().release_id
     for day, numbers in enumerate(chunks(range(crops), 10_000)):
         with home.database.write() as connection:
-            batch = batches.find_or_add(connection, f"synthetic-{day}", "synthetic", "search")
-            cameras = [
-                ensure(connection, tables.cameras, site_id=batch.site_id, name=f"c{n}")
-                for n in range(CAMERAS)
-            ]
+            batch = batches.find_or_add(connection, f"synthetic-{day}", "synthetic", "both")
+            cameras = [find_or_add(connection, batch.site_id, f"c{n}") for n in range(CAMERAS)]
             first = connection.scalar(select(func.max(tables.crops.c.id))) + 1
             rows = [
                 {
@@ -82,6 +84,13 @@ def grow(home: Installation, crops: int) -> None:
             for table in (tables.crops, tables.filenames, tables.embeddings):
                 connection.execute(insert(table), rows)
             embeddings.mark_complete(connection, release_id, rows[-1]["id"])
+            ids = [row["id"] for row in rows[:600]]
+            named = [(crop_id, f"p{(crop_id - first) // 4}-{day}") for crop_id in ids[:400]]
+            labels.append(connection, named, Why("synthetic"))
+            same = [(a, b, True) for (a, one), (b, other) in pairwise(named) if one == other]
+            pairs.append(connection, same, "synthetic")
+            asks = [(crop_id, crop_id + 1, "random") for crop_id in ids[400::2]]
+            questions.replace(connection, release_id, asks)
 
 
 def add_twin(home: Installation) -> int:

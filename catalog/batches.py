@@ -66,10 +66,16 @@ def find_or_add(connection: Connection, name: str, site: str | None, use: Use | 
     return get(connection, name)
 
 
-def page(connection: Connection, *, after: int, limit: int | None) -> list[tuple[Batch, int]]:
-    """Batches in order of arrival, each with its number of crops."""
+def page(
+    connection: Connection, *, after: int, before: int | None, limit: int | None
+) -> list[tuple[Batch, int]]:
+    """Each with its number of crops: oldest first, or newest first when going `before` an id."""
     size = select(func.count()).where(crops.c.batch_id == batches.c.id).scalar_subquery()
-    query = _BATCHES.add_columns(size).where(batches.c.id > after).order_by(batches.c.id)
+    query = _BATCHES.add_columns(size).where(batches.c.id > after)
+    if before:
+        query = query.where(batches.c.id < before).order_by(batches.c.id.desc())
+    else:
+        query = query.order_by(batches.c.id)
     return [(Batch(*row[:-1]), row[-1]) for row in connection.execute(query.limit(limit))]
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -35,9 +35,9 @@ class NewCrop:
     captured_at: datetime | None
     track: str | None
 
-    def fingerprint(self, site: str) -> bytes:
+    def fingerprint(self, camera_id: int) -> bytes:
         """Equal for duplicates: the same bytes from the same camera with the same time."""
-        source = [site, self.camera, self.captured_at and self.captured_at.timestamp()]
+        source = [camera_id, self.captured_at and self.captured_at.timestamp()]
         return hashlib.sha256(self.digest + json.dumps(source).encode()).digest()
 
 
@@ -82,29 +82,30 @@ def with_fingerprints(connection: Connection, fingerprints: Collection[bytes]) -
     return dict(connection.execute(query).all())
 
 
-def add(connection: Connection, batch: Batch, stored: Sequence[tuple[NewCrop, str]]) -> None:
+def add(
+    connection: Connection,
+    batch: Batch,
+    stored: Sequence[tuple[NewCrop, str]],
+    camera_ids: Mapping[str, int],
+) -> None:
     """Add crops that are not duplicates, each with the key of its blob."""
-
-    @cache
-    def camera_id(camera: str) -> int:
-        return ensure(connection, cameras, site_id=batch.site_id, name=camera)
 
     @cache
     def track_id(camera: str, track: str) -> int:
         return ensure(
-            connection, tracks, batch_id=batch.id, camera_id=camera_id(camera), name=track
+            connection, tracks, batch_id=batch.id, camera_id=camera_ids[camera], name=track
         )
 
     rows = [
         {
             "batch_id": batch.id,
-            "camera_id": camera_id(crop.camera),
+            "camera_id": camera_ids[crop.camera],
             "track_id": track_id(crop.camera, crop.track) if crop.track else None,
             "file": crop.file,
             "captured_at": crop.captured_at,
             "blob": blob,
             "digest": crop.digest,
-            "fingerprint": crop.fingerprint(batch.site),
+            "fingerprint": crop.fingerprint(camera_ids[crop.camera]),
         }
         for crop, blob in stored
     ]
@@ -145,12 +146,6 @@ def blob_keys(connection: Connection, crop_ids: Sequence[int]) -> dict[int, str]
         for chunk in chunks(crop_ids)
         for crop_id, blob in connection.execute(query.where(crops.c.id.in_(chunk)))
     }
-
-
-def camera_ids(connection: Connection) -> dict[tuple[str, str], int]:
-    """Every camera, by (site, name)."""
-    rows = connection.execute(select(sites.c.name, cameras.c.name, cameras.c.id).join(sites))
-    return {(site, camera): camera_id for site, camera, camera_id in rows}
 
 
 def remove(connection: Connection, crop_id: int) -> None:

@@ -4,27 +4,58 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
+from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select
 
 from spred_reid.catalog import names
-from spred_reid.catalog.database import ensure
 from spred_reid.catalog.tables import batches, crops, filenames, identities, labels, sites
 
-_any = labels.alias("any_label")
-STANDING = func.coalesce(
-    select(func.max(_any.c.id)).where(_any.c.track_id == crops.c.track_id).correlate(crops)
-    .scalar_subquery(),
-    select(func.max(_any.c.id)).where(_any.c.crop_id == crops.c.id).correlate(crops)
-    .scalar_subquery(),
-)  # fmt: skip
-"""The id of the label that stands for a row of `crops`: its track's latest, or else its own."""
+HELD_OUT_SHARE = 0.15
+"""Not a setting: lowering it would train on people whom the gates have judged by."""
+
+Cause = Literal["label", "answer", "undo", "merge", "split", "removal", "settling"]
+
+
+class Why(NamedTuple):
+    author: str
+    cause: Cause = "label"
+    pair_id: int | None = None
+
+
+def standing_for(crop: FromClause) -> ColumnElement[int]:
+    """The id of the label that stands for a row of crops: its track's latest, or else its own."""
+    label = labels.alias()
+    latest = select(func.max(label.c.id)).correlate(crop)
+    return func.coalesce(
+        latest.where(label.c.track_id == crop.c.track_id).scalar_subquery(),
+        latest.where(label.c.crop_id == crop.c.id).scalar_subquery(),
+    )
+
+
+STANDING = standing_for(crops)
+
+
+def identity_id(connection: Connection, site_id: int, name: str) -> int | None:
+    found: int | None = connection.scalar(
+        select(identities.c.id).filter_by(site_id=site_id, name=name)
+    )
+    return found
+
+
+def add_identity(connection: Connection, site_id: int, name: str, **values: bool) -> int:
+    """Whether they are held out is drawn from their site and first name, and then kept."""
+    site = connection.scalar(select(sites.c.name).where(sites.c.id == site_id))
+    row = {"site_id": site_id, "name": name, "held_out": names.draw(site, name) < HELD_OUT_SHARE}
+    return int(
+        connection.execute(insert(identities).returning(identities.c.id), row | values).scalar_one()
+    )
 
 
 def append(
     connection: Connection,
     statements: Sequence[tuple[int, str | None]],
-    author: str,
+    why: Why,
     *,
     overrule: bool = True,
 ) -> set[int]:
@@ -39,6 +70,7 @@ def append(
             crops.c.track_id,
             batches.c.site_id,
             labels.c.id.label("label_id"),
+            labels.c.identity_id,
             identities.c.name.label("identity"),
         )
         .select_from(crops.join(batches).outerjoin(labels, labels.c.id == STANDING))
@@ -53,15 +85,16 @@ def append(
     }
 
     @cache
-    def identity_id(site_id: int, name: str) -> int:
-        return ensure(connection, identities, site_id=site_id, name=name)
+    def person(site_id: int, name: str) -> int:
+        return identity_id(connection, site_id, name) or add_identity(connection, site_id, name)
 
     rows = [
         {
             "crop_id": crop.id,
             "track_id": crop.track_id,
-            "identity_id": identity_id(crop.site_id, identity) if identity else None,
-            "author": author,
+            "identity_id": person(crop.site_id, identity) if identity else None,
+            "previous_id": crop.identity_id,
+            **why._asdict(),
         }
         for crop, identity in latest.values()
         if identity != crop.identity and (overrule or crop.label_id is None)
@@ -69,6 +102,19 @@ def append(
     if rows:
         connection.execute(insert(labels), rows)
     return set(found)
+
+
+def before(connection: Connection, pair_id: int) -> list[tuple[int, str | None]]:
+    """The statements that would undo an answer's labels, where nobody has changed them since."""
+    latest = labels.alias("latest")
+    query = (
+        select(crops.c.id, identities.c.name)
+        .join_from(labels, crops, crops.c.id == labels.c.crop_id)
+        .join(latest, latest.c.id == STANDING)
+        .outerjoin(identities, identities.c.id == labels.c.previous_id)
+        .where(labels.c.pair_id == pair_id, labels.c.identity_id == latest.c.identity_id)
+    )
+    return [(crop_id, name) for crop_id, name in connection.execute(query)]
 
 
 def crops_named(

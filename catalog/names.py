@@ -1,5 +1,6 @@
 """Names as users write them: of files, and of cameras, people and the like."""
 
+import hashlib
 import unicodedata
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -47,3 +48,9 @@ def closest(wanted: str, candidates: Iterable[tuple[str, T]]) -> set[T]:
         elif longer.endswith(shorter):
             loose.add(value)
     return exact or loose
+
+
+def draw(*words: str | None) -> float:
+    """A number in [0, 1) that looks random and never changes."""
+    digest = hashlib.sha256("\n".join(map(str, words)).encode()).digest()
+    return int.from_bytes(digest[:8]) / 2**64

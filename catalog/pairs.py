@@ -1,14 +1,17 @@
-"""Statements that two crops' tracks show one person or two, and pairs to ask that of."""
+"""Statements that two crops' tracks show one person or two."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, FromClause, delete, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select, update
 
-from spred_reid.catalog.database import chunks
-from spred_reid.catalog.tables import batches, crops, pairs, release_crops, suggestions
+from spred_reid.catalog.labels import standing_for
+from spred_reid.catalog.tables import batches, crops, labels, pairs
 
-_first, _second = crops.alias("first"), crops.alias("second")
+Ends = TypeVar("Ends", bound=tuple[Any, ...])
+"""Begins with two crop ids."""
 
 
 class Pair(NamedTuple):
@@ -24,9 +27,26 @@ class Place(NamedTuple):
     sighting: int
 
 
+@dataclass(frozen=True)
+class Statement:
+    id: int
+    first_id: int
+    second_id: int
+    same: bool | None
+    author: str
+    created_at: datetime
+
+
+_STANDING = select(*(pairs.c[name] for name in Statement.__annotations__)).where(pairs.c.stands)
+
+
+def sighting(table: FromClause) -> ColumnElement[int]:
+    return func.coalesce(table.c.track_id, -table.c.id)
+
+
 def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
     """Of those crops that exist."""
-    query = select(crops.c.id, batches.c.site_id, _sighting(crops)).join(batches)
+    query = select(crops.c.id, batches.c.site_id, sighting(crops)).join(batches)
     rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
     return {crop_id: Place(site_id, sighting) for crop_id, site_id, sighting in rows}
 
@@ -35,17 +55,40 @@ def append(
     connection: Connection, statements: Sequence[tuple[int, int, bool | None]], author: str
 ) -> None:
     """Record (crop id, crop id, same) statements. One that stands is not recorded again."""
-    latest = {(min(a, b), max(a, b)): same for a, b, same in statements}
-    query = select(pairs.c.first_id, pairs.c.second_id, pairs.c.same).order_by(pairs.c.id)
-    earlier = connection.execute(query.where(pairs.c.first_id.in_({a for a, _ in latest})))
-    said = {(a, b): same for a, b, same in earlier}
+    latest = dict(_keyed(connection, statements))
+    said = _standing_among(connection, latest)
+    news = {key: new for key, new in latest.items() if key not in said or said[key].same != new[2]}
+    overruled = [said[key].id for key in news if key in said]
+    connection.execute(update(pairs).where(pairs.c.id.in_(overruled)).values(stands=False))
     rows = [
-        {"first_id": a, "second_id": b, "same": same, "author": author}
-        for (a, b), same in latest.items()
-        if (a, b) not in said or said[a, b] != same
+        {"first_id": a, "second_id": b, "low": low, "high": high, "same": same, "author": author}
+        for (low, high), (a, b, same) in news.items()
     ]
     if rows:
         connection.execute(insert(pairs), rows)
+
+
+def between(connection: Connection, first_id: int, second_id: int) -> Statement | None:
+    """What stands about two crops' tracks."""
+    found = _standing_among(connection, dict(_keyed(connection, [(first_id, second_id)])))
+    return next(iter(found.values()), None)
+
+
+def unasked(connection: Connection, candidates: Sequence[Ends]) -> list[Ends]:
+    """Those whose crops exist, and of whose tracks nothing has been said."""
+    keyed = dict(_keyed(connection, candidates))
+    said = _standing_among(connection, keyed)
+    return [ends for key, ends in keyed.items() if key not in said]
+
+
+def any_differ(connection: Connection, some: Collection[int], others: Collection[int]) -> bool:
+    """Whether a track of some crops is said to differ from one of other crops."""
+    ours, theirs = (
+        {p.sighting for p in places(connection, ids).values()} for ids in (some, others)
+    )
+    query = select(pairs.c.low, pairs.c.high).where(pairs.c.stands, pairs.c.same.is_(False))
+    rows = connection.execute(query.where(pairs.c.low.in_(ours | theirs)))
+    return any(high in (theirs if low in ours else ours) for low, high in rows)
 
 
 def newest(connection: Connection) -> int:
@@ -54,55 +97,36 @@ def newest(connection: Connection) -> int:
 
 def standing(connection: Connection) -> list[Pair]:
     """The latest statement about each two sightings, unless it withdraws those before."""
-    return [Pair(*ends, same) for ends, same in _latest(connection).items() if same is not None]
+    query = select(pairs.c.low, pairs.c.high, pairs.c.same).order_by(pairs.c.id)
+    rows = connection.execute(query.where(pairs.c.stands, pairs.c.same.is_not(None)))
+    return [Pair(*row) for row in rows]
 
 
-def answered(connection: Connection) -> Collection[tuple[int, int]]:
-    """Each two sightings, the lower first, of which anything was said."""
-    return _latest(connection).keys()
+def contradicted(connection: Connection, *, after: int, limit: int) -> list[Statement]:
+    """Those that call two identities the same person, or one identity two."""
+    query, people = _STANDING.where(pairs.c.id > after), []
+    for crop_id in (pairs.c.first_id, pairs.c.second_id):
+        crop, label = crops.alias(), labels.alias()
+        query = query.join(crop, crop.c.id == crop_id).join(label, label.c.id == standing_for(crop))
+        people.append(label.c.identity_id)
+    query = query.where((people[0] == people[1]) != pairs.c.same)  # never true of a null
+    return [Statement(*row) for row in connection.execute(query.order_by(pairs.c.id).limit(limit))]
 
 
-def suggest(
-    connection: Connection, release_id: int, links: Sequence[tuple[int, int, float]]
-) -> None:
-    """Replace the suggestions about a release's crops with its (crop id, crop id, strength)."""
-    taken = select(release_crops.c.crop_id).where(release_crops.c.release_id == release_id)
-    stale = or_(suggestions.c.first_id.in_(taken), suggestions.c.second_id.in_(taken))
-    connection.execute(delete(suggestions).where(stale))
-    for chunk in chunks(links):
-        present = places(connection, {crop_id for a, b, _ in chunk for crop_id in (a, b)})
-        rows = [
-            {"release_id": release_id, "first_id": a, "second_id": b, "strength": strength}
-            for a, b, strength in chunk
-            if a in present and b in present
-        ]
-        if rows:
-            connection.execute(insert(suggestions), rows)
+def _keyed(connection: Connection, items: Sequence[Ends]) -> list[tuple[tuple[int, int], Ends]]:
+    """Those whose crops exist at one site, each under its two sightings, the lower first."""
+    found = places(connection, {crop_id for item in items for crop_id in item[:2]})
+    ends = [(found.get(item[0]), found.get(item[1]), item) for item in items]
+    return [
+        ((min(a, b).sighting, max(a, b).sighting), item)
+        for a, b, item in ends
+        if a and b and a.site_id == b.site_id
+    ]
 
 
-def suggested(connection: Connection) -> Iterable[tuple[int, int, float, int, int]]:
-    """Two crop ids, a strength and two sightings: the newest release's first, strongest first."""
-    query = (
-        select(
-            _first.c.id, _second.c.id, suggestions.c.strength, _sighting(_first), _sighting(_second)
-        )
-        .select_from(_with_ends(suggestions))
-        .order_by(suggestions.c.release_id.desc(), suggestions.c.strength.desc())
-    )
-    return connection.execution_options(yield_per=500).execute(query)
-
-
-def _latest(connection: Connection) -> dict[tuple[int, int], bool | None]:
-    query = select(_sighting(_first), _sighting(_second), pairs.c.same)
-    rows = connection.execute(query.select_from(_with_ends(pairs)).order_by(pairs.c.id))
-    return {(min(a, b), max(a, b)): same for a, b, same in rows}
-
-
-def _with_ends(table: FromClause) -> FromClause:
-    return table.join(_first, _first.c.id == table.c.first_id).join(
-        _second, _second.c.id == table.c.second_id
-    )
-
-
-def _sighting(table: FromClause) -> ColumnElement[int]:
-    return func.coalesce(table.c.track_id, -table.c.id)
+def _standing_among(
+    connection: Connection, keys: Collection[tuple[int, int]]
+) -> dict[tuple[int, int], Statement]:
+    query = _STANDING.add_columns(pairs.c.low, pairs.c.high)
+    rows = connection.execute(query.where(pairs.c.low.in_({low for low, _ in keys})))
+    return {(low, high): Statement(*row) for *row, low, high in rows if (low, high) in keys}

@@ -38,6 +38,8 @@ class Release:
     files: dict[str, dict[str, str]]
     gates: list[dict[str, Any]]
     site_scores: dict[str, float]
+    camera_scores: dict[str, float]
+    shifts: list[dict[str, Any]]
     calibration: dict[str, Any] | None
 
 

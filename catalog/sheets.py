@@ -72,7 +72,9 @@ def write_sheet(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iter
     remaining = chain([header], rows)
     while block := list(islice(remaining, 1000)):
         text = io.StringIO()
-        csv.writer(text).writerows([_guard(str(value)) for value in row] for row in block)
+        csv.writer(text).writerows(
+            [_guard("" if value is None else str(value)) for value in row] for row in block
+        )
         yield text.getvalue()
 
 

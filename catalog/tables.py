@@ -59,8 +59,8 @@ def _entity(name: str, *parts: Column | Index | UniqueConstraint) -> Table:  # t
         name,
         metadata,
         Column("id", _ID, primary_key=True),
-        *parts,
         Column("created_at", Instant, nullable=False, default=now),
+        *parts,
         sqlite_autoincrement=True,
     )
 
@@ -79,6 +79,8 @@ cameras = _entity(
     "cameras",
     _link("site_id", "sites"),
     Column("name", Text, nullable=False),
+    Column("sends_as", Text, nullable=False),
+    Column("disabled", Boolean, nullable=False, default=False),
     UniqueConstraint("site_id", "name"),
 )
 
@@ -86,7 +88,17 @@ identities = _entity(
     "identities",
     _link("site_id", "sites"),
     Column("name", Text, nullable=False),
+    Column("automatic", Boolean, nullable=False, default=False),
+    Column("held_out", Boolean, nullable=False),
     UniqueConstraint("site_id", "name"),
+)
+
+renames = _entity(
+    "renames",
+    _link("identity_id", "identities", index=True),
+    Column("before", Text, nullable=False),
+    Column("after", Text, nullable=False),
+    Column("author", Text, nullable=False),
 )
 
 batches = _entity(
@@ -115,6 +127,7 @@ crops = _entity(
     Column("blob", Text, nullable=False),
     Column("digest", LargeBinary, nullable=False, index=True),  # of the bytes
     Column("fingerprint", LargeBinary, nullable=False, unique=True),  # of bytes, camera and time
+    Index(None, "camera_id", "created_at"),
 )
 
 # Every name that a crop arrived under, as a duplicate too, so that a label can use any of them.
@@ -133,14 +146,21 @@ labels = _entity(
     _link("crop_id", "crops", index=True),
     _link("track_id", "tracks", optional=True, index=True),
     _link("identity_id", "identities", optional=True, index=True),  # null withdraws the label
+    Column("previous_id", _ID, ForeignKey("identities.id", ondelete="SET NULL"), index=True),
+    Column("cause", Text, nullable=False),
+    Column("pair_id", _ID, index=True),  # the answer that made it
     Column("author", Text, nullable=False),
 )
 
-# Append-only, with the lower crop id first. The latest row for two tracks stands.
+# The latest row for two tracks stands. Only that mark ever changes.
 pairs = _entity(
     "pairs",
     _link("first_id", "crops", index=True),
     _link("second_id", "crops", index=True),
+    Column("low", BigInteger, nullable=False),  # the crops' sightings, in order
+    Column("high", BigInteger, nullable=False),
+    Index(None, "low", "high"),
+    Column("stands", Boolean, nullable=False, default=True),
     Column("same", Boolean),  # null is unsure, and withdraws an earlier answer
     Column("author", Text, nullable=False),
 )
@@ -176,6 +196,8 @@ releases = _entity(
     Column("files", JSON, nullable=False),  # name -> {"blob", "sha256"}
     Column("gates", JSON, nullable=False),
     Column("site_scores", JSON, nullable=False),
+    Column("camera_scores", JSON, nullable=False),
+    Column("shifts", JSON, nullable=False),  # the held-out queries that moved most
     Column("calibration", JSON(none_as_null=True)),
     # Every searchable crop up to this id has a vector.
     Column("embedded_through", _ID, nullable=False, default=0),
@@ -209,6 +231,19 @@ suggestions = _entity(
     Index(None, "release_id", "strength"),
 )
 
+questions = _entity(
+    "questions",
+    _link("release_id", "releases"),
+    _link("first_id", "crops", index=True),
+    _link("second_id", "crops", index=True),
+    Column("kind", Text, nullable=False),
+    Column("holder", Text),
+    Column("held_at", Instant),
+    Column("pair_id", _ID),  # its answer
+    Index(None, "holder", "pair_id"),
+    Index(None, "pair_id", "release_id"),
+)
+
 embeddings = Table(
     "embeddings",
     metadata,
@@ -233,6 +268,21 @@ api_keys = _entity(
     Column("name", Text, nullable=False, unique=True),
     Column("role", Text, nullable=False),
     Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+sessions = _entity(
+    "sessions",
+    _link("key_id", "api_keys"),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+events = _entity(
+    "events",
+    Column("name", Text, nullable=False, unique=True),
+    Column("type", Text, nullable=False),
+    Column("data", JSON, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("due_at", Instant, index=True),  # null once it is sent, or given up
 )
 
 # One row: the number of the latest change, and the live release.

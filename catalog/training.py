@@ -26,6 +26,7 @@ class Example(NamedTuple):
     track_id: int | None
     person_id: int | None
     identity: str | None
+    held_out: bool
 
     @property
     def sighting(self) -> int:
@@ -41,6 +42,7 @@ _EXAMPLES = (
         crops.c.track_id,
         identities.c.id,
         identities.c.name,
+        identities.c.held_out.is_(True),
     )
     .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == STANDING))
     .outerjoin(identities, identities.c.id == labels.c.identity_id)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, insert, select, update
 
 from spred_reid.catalog.errors import ConflictError, NotFoundError
-from spred_reid.catalog.tables import now, updates
+from spred_reid.catalog.tables import MAX_ID, now, updates
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["promoted", "rejected", "unproven", "skipped"]
@@ -46,6 +46,12 @@ def latest(connection: Connection, **values: object) -> Update | None:
     query = _UPDATES.filter_by(**values).order_by(updates.c.id.desc()).limit(1)
     row = connection.execute(query).first()
     return Update(*row) if row else None
+
+
+def page(connection: Connection, *, before: int | None, limit: int) -> list[Update]:
+    """Newest first."""
+    query = _UPDATES.where(updates.c.id < (before or MAX_ID)).order_by(updates.c.id.desc())
+    return [Update(*row) for row in connection.execute(query.limit(limit))]
 
 
 def get(connection: Connection, update_id: int) -> Update:

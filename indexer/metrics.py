@@ -26,24 +26,22 @@ class Sightings:
 class Scores:
     """Results in percent for each query that had a true match; the others are left out."""
 
-    person_ids: Ids
+    rows: Ids
     average_precision: Floats
     rank1: Floats
-
-    def by_person(self) -> Floats:
-        """Each person's mean average precision, in order of person id."""
-        _, person = np.unique(self.person_ids, return_inverse=True)
-        return np.bincount(person, self.average_precision) / np.bincount(person)
+    firsts: Ids
+    """The row of the gallery that each ranked first."""
 
 
 def score(queries: Sightings, gallery: Sightings) -> Scores:
     """Rank the gallery for each query, ignoring crops of its person from its own camera."""
-    scored, precisions, firsts = [], [], []
+    scored, precisions, right, firsts = [], [], [], []
     for start in range(0, len(queries.vectors), _QUERIES_AT_ONCE):
         block = queries.vectors[start : start + _QUERIES_AT_ONCE] @ gallery.vectors.T
         for row, similarity in enumerate(np.nan_to_num(block, nan=-1), start):
             same_person = gallery.person_ids == queries.person_ids[row]
-            matches = similarity[same_person & (gallery.camera_ids != queries.camera_ids[row])]
+            across = same_person & (gallery.camera_ids != queries.camera_ids[row])
+            matches = similarity[across]
             if not len(matches):
                 continue
             # A tie goes to the stranger, so that a collapsed model scores as badly as it is.
@@ -52,8 +50,14 @@ def score(queries: Sightings, gallery: Sightings) -> Scores:
             ranks = found + np.searchsorted(strangers, np.sort(-matches), side="right")
             scored.append(row)
             precisions.append(np.mean(found / ranks))
-            firsts.append(ranks[0] == 1)
-    return Scores(queries.person_ids[scored], 100 * np.array(precisions), 100.0 * np.array(firsts))
+            right.append(ranks[0] == 1)
+            firsts.append(np.where(across if right[-1] else ~same_person, similarity, -2).argmax())
+    return Scores(
+        np.array(scored, np.int64),
+        100 * np.array(precisions),
+        100.0 * np.array(right),
+        np.array(firsts),
+    )
 
 
 def bounds(values: Floats, confidence: float) -> tuple[float, float]:

@@ -35,6 +35,15 @@ def list_crops(
     return CropPage(crops=found[:limit], next=found[limit - 1].crop_id if found[limit:] else None)
 
 
+def describe(installation: Installation, crop_ids: Sequence[int]) -> list[Crop]:
+    """Each once, in that order. All must exist."""
+    with installation.database.read() as connection:
+        found = crops.describe(connection, crop_ids)
+    for crop_id in set(crop_ids) - found.keys():
+        raise crops.not_found(crop_id)
+    return [found[crop_id] for crop_id in dict.fromkeys(crop_ids)]
+
+
 def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
     """The bytes as uploaded, of those crops that have not been deleted."""
     with installation.database.read() as connection:
@@ -73,10 +82,14 @@ def sweep_images(installation: Installation) -> None:
 
 
 def list_batches(
-    installation: Installation, *, after: int = 0, limit: int | None = None
+    installation: Installation,
+    *,
+    after: int = 0,
+    before: int | None = None,
+    limit: int | None = None,
 ) -> list[BatchSummary]:
     with installation.database.read() as connection:
-        found = batches.page(connection, after=after, limit=limit)
+        found = batches.page(connection, after=after, before=before, limit=limit)
     return [BatchSummary(**vars(batch), crops=size) for batch, size in found]
 
 

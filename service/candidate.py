@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from spred_reid.catalog import pairs, releases
+from spred_reid.catalog import questions, releases, suggestions
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.service import artifacts, fusion, gates, graphs, training
+from spred_reid.service import artifacts, fusion, gates, graphs, shifts, training
 from spred_reid.service.embedding import embed_crops
 from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import SiteScores
@@ -64,6 +64,8 @@ class Candidate:
             Gate(name="index", passed=None, detail="Not measured until it is about to go live."),
         ]
         calibration = probes.calibrate(vectors) if parity.passed else None
+        results = probes.answer(vectors)
+        moved = shifts.largest(probes.answer(rival_vectors), results) if rival_vectors else []
         files = self._store(chosen.paths)
         with self._installation.database.write() as connection:
             lease.confirm(connection)
@@ -88,9 +90,12 @@ class Candidate:
                     for site, people in scores.items()
                     if len(people) >= self._settings.gate_min_people
                 },
+                camera_scores=shifts.by_camera(results),
+                shifts=[shift.model_dump() for shift in moved],
                 calibration=calibration and asdict(calibration),
             )
-            pairs.suggest(connection, made.id, json.loads(workspace.links.read_text()))
+            suggestions.replace(connection, made.id, json.loads(workspace.links.read_text()))
+            questions.replace(connection, made.id, json.loads(workspace.questions.read_text()))
         return made
 
     def _store(self, graphs: dict[artifacts.Artifact, Path]) -> dict[str, dict[str, str]]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from spred_reid.service import inputs, training
-from spred_reid.service.holdout import is_held_out
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
 from spred_reid.service.progress import quiet
@@ -49,7 +48,7 @@ def estimate(installation: Installation, options: Options) -> Estimate:
         left_pending=chosen.left_pending,
         labelled_tracks=len(labelled),
         labelled_people=len({track.person_id for track in labelled}),
-        held_out_people=len({track.person_id for track in labelled if is_held_out(track)}),
+        held_out_people=len({track.person_id for track in labelled if track.held_out}),
         pairs=len(chosen.pairs),
         gallery_crops=job.gallery_crops,
         plan=" ".join(notes),

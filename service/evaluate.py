@@ -13,7 +13,7 @@ from spred_reid.catalog.errors import InvalidInputError, NoReleaseError
 from spred_reid.catalog.releases import Release
 from spred_reid.catalog.sources import Entry
 from spred_reid.indexer import metrics
-from spred_reid.indexer.arrays import Vectors
+from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.service import artifacts
 from spred_reid.service.ingest import read_image
 from spred_reid.service.installation import Installation
@@ -115,4 +115,4 @@ def embed_entries(
         known.update(zip(new, embedder.embed_files(new.values()), strict=True))
         vectors += [known[digest] for digest in digests]
         meter.advance(len(chunk))
-    return np.array(vectors)
+    return unit(np.array(vectors))

@@ -19,11 +19,22 @@ Name = Literal["parity", "improves", "remembers", "latency", "index"]
 NO_RIVAL = "Not measured: the first release has no rival."
 
 
+class Interval(BaseModel):
+    """A change in mAP against the live release, with one-sided bounds at the gate's confidence."""
+
+    of: str
+    change: float
+    lower: float
+    upper: float
+    limit: float
+
+
 class Gate(BaseModel):
     name: Name
     passed: bool | None
     """Null when it could not be measured."""
     detail: str
+    intervals: list[Interval] = []
 
 
 def parity(served: Vectors, reference: Vectors, precision: str, settings: Settings) -> Gate:
@@ -65,13 +76,20 @@ def improves(
             f"it takes {settings.gate_min_people}. Label more people in two cameras each.",
         )
     old = pooled(live, sites)
-    lower, _ = bounds(new - old, settings.gate_improves_confidence)
+    interval = _interval(
+        ", ".join(sorted(sites)),
+        new - old,
+        settings.gate_improves_confidence,
+        settings.gate_improves_margin,
+    )
+    lower = interval.lower
     return Gate(
         name="improves",
         passed=bool(new.mean() > old.mean() and lower > -settings.gate_improves_margin),
         detail=f"mAP went from {old.mean():.1f} to {new.mean():.1f} on {len(new)} held-out people "
         f"(needs to rise); the change's {settings.gate_improves_confidence:.0%} lower bound is "
         f"{lower:+.1f} (needs over {-settings.gate_improves_margin:+g}).",
+        intervals=[interval],
     )
 
 
@@ -86,14 +104,15 @@ def remembers(
     if live is None:
         return Gate(name="remembers", passed=None, detail=NO_RIVAL)
     confidence = settings.gate_remembers_confidence
-    kept, findings = [], []
+    kept, findings, intervals = [], [], []
     for site in sorted(candidate.keys() - set(sites)):
         new, old = candidate[site], live[site]
         if len(new) < settings.gate_min_people:
             findings.append(f"{site}: not measured, with only {len(new)} scorable people")
             continue
         record = max(best.get(site, 0), old.mean())
-        change, level = bounds(new - old, confidence)[1], bounds(new, confidence)[1]
+        intervals.append(_interval(site, new - old, confidence, settings.gate_remembers_below_live))
+        change, level = intervals[-1].upper, bounds(new, confidence)[1]
         kept.append(
             change >= -settings.gate_remembers_below_live
             and level >= record - settings.gate_remembers_below_best
@@ -109,6 +128,7 @@ def remembers(
         name="remembers",
         passed=all(kept) if kept else None,
         detail=(". ".join(findings) or "Not measured: no other site has scorable people") + ".",
+        intervals=intervals,
     )
 
 
@@ -159,3 +179,8 @@ def verdict(gates: Sequence[Gate], *, first: bool) -> Verdict:
 def pooled(scores: SiteScores, sites: Collection[str]) -> Floats:
     """The scorable people of several sites together."""
     return np.concatenate([[], *(scores[site] for site in sorted(sites) if site in scores)])
+
+
+def _interval(of: str, changes: Floats, confidence: float, margin: float) -> Interval:
+    lower, upper = bounds(changes, confidence)
+    return Interval(of=of, change=changes.mean(), lower=lower, upper=upper, limit=-margin)

@@ -1,20 +1,18 @@
 """The people who are never trained on, and how a model scores on them."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from spred_reid.catalog import names
 from spred_reid.catalog.training import Example
 from spred_reid.indexer import calibration, metrics
 from spred_reid.indexer.arrays import Floats, Vectors
 
-SHARE = 0.15
-"""Not a setting: lowering it would train on people whom the gates have judged by."""
 _CROPS_PER_PERSON = 6
 _HELD_OUT_PER_SITE = 1200
 _STRANGERS_PER_SITE = 400
@@ -24,9 +22,12 @@ SiteScores = dict[str, Floats]
 """For each site with a scorable person, each such person's mAP, in an order fixed by the probes."""
 
 
-def is_held_out(example: Example) -> bool:
-    """Decided by site and name alone, so a person stays held out for good."""
-    return example.identity is not None and _draw(example.site, example.identity) < SHARE
+class Result(NamedTuple):
+    query: Example
+    precision: float
+    first: int
+    """The crop ranked first."""
+    right: bool
 
 
 def grouped(examples: Iterable[Example], key: Callable[[Example], K]) -> dict[K, list[Example]]:
@@ -49,9 +50,9 @@ class Probes:
     @classmethod
     def choose(cls, labelled: Iterable[Example]) -> Self:
         examples = []
-        for (_, held_out), crops in grouped(labelled, lambda e: (e.site, is_held_out(e))).items():
+        for (_, held_out), crops in grouped(labelled, lambda e: (e.site, e.held_out)).items():
             people = grouped(crops, lambda example: example.identity)
-            order = sorted(people, key=lambda identity: _draw("order", identity))
+            order = sorted(people, key=lambda identity: names.draw("order", identity))
             each = _CROPS_PER_PERSON if held_out else 1
             chosen = [crop for identity in order for crop in _varied(people[identity])[:each]]
             examples += chosen[: _HELD_OUT_PER_SITE if held_out else _STRANGERS_PER_SITE]
@@ -62,18 +63,31 @@ class Probes:
         return [example.crop_id for example in self.examples]
 
     def held_out(self) -> Self:
-        return type(self)([example for example in self.examples if is_held_out(example)])
+        return type(self)([example for example in self.examples if example.held_out])
 
     def among(self, crop_ids: Mapping[int, object]) -> Self:
         return type(self)([example for example in self.examples if example.crop_id in crop_ids])
 
+    def answer(self, vectors: Mapping[int, Vectors]) -> dict[str, list[Result]]:
+        """For each site that has any, how each held-out crop with a true match fares as a query."""
+        results = {}
+        for site, examples in grouped(self.examples, lambda example: example.site).items():
+            gallery, asks = _sightings(examples, vectors), [e for e in examples if e.held_out]
+            found = metrics.score(gallery[np.array([e.held_out for e in examples])], gallery)
+            if len(found.rows):
+                results[site] = [
+                    Result(asks[row], float(precision), examples[best].crop_id, bool(right))
+                    for row, precision, best, right in zip(
+                        found.rows, found.average_precision, found.firsts, found.rank1, strict=True
+                    )
+                ]
+        return results
+
     def score(self, vectors: Mapping[int, Vectors]) -> SiteScores:
         scores = {}
-        for site, examples in grouped(self.examples, lambda example: example.site).items():
-            gallery = _sightings(examples, vectors)
-            asks = np.array([is_held_out(example) for example in examples])
-            if len((found := metrics.score(gallery[asks], gallery)).person_ids):
-                scores[site] = found.by_person()
+        for site, results in self.answer(vectors).items():
+            person = np.unique([r.query.person_id or 0 for r in results], return_inverse=True)[1]
+            scores[site] = np.bincount(person, [r.precision for r in results]) / np.bincount(person)
         return scores
 
     def calibrate(self, vectors: Mapping[int, Vectors]) -> calibration.Calibration | None:
@@ -96,9 +110,3 @@ def _varied(examples: Sequence[Example]) -> list[Example]:
     middles = (crops[len(crops) // 2] for crops in passes.values())
     cameras = grouped(middles, lambda example: example.camera_id)
     return [example for turn in zip_longest(*cameras.values()) for example in turn if example]
-
-
-def _draw(*words: str | None) -> float:
-    """A number in [0, 1) that looks random and never changes."""
-    digest = hashlib.sha256("\n".join(map(str, words)).encode()).digest()
-    return int.from_bytes(digest[:8]) / 2**64

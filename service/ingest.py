@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import batches, crops, labels, names
-from spred_reid.catalog.batches import Batch, Use
+from spred_reid.catalog import batches, cameras, crops, labels, names
+from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import InvalidInputError
@@ -82,13 +82,16 @@ def ingest(
     name = names.clean(name, "batch name")
     site = names.clean(defaults.site, "site") if defaults.site else None
     with installation.database.read() as connection:
-        batches.find_alike(connection, name, site, defaults.use)
+        known = batches.find_alike(connection, name, site, defaults.use)
+        barred = cameras.disabled_names(connection, known.site if known else site or DEFAULT_SITE)
 
     result = Ingested(batch=name)
     meter = Meter(report, "Storing crops", len(entries))
     for chunk in chunks(entries, _PER_TRANSACTION):
         # Blobs go first, so that no row ever lacks its image.
-        stored = installation.blobs.each(partial(_store_image, installation, defaults), chunk)
+        stored = installation.blobs.each(
+            partial(_store_image, installation, defaults, barred), chunk
+        )
         result.rejected += [one for one in stored if isinstance(one, RejectedFile)]
         if arrivals := [one for one in stored if isinstance(one, _Arrival)]:
             with installation.database.write() as connection:
@@ -113,11 +116,13 @@ def read_image(entry: Entry) -> bytes:
 
 
 def _store_image(
-    installation: Installation, defaults: Defaults, entry: Entry
+    installation: Installation, defaults: Defaults, barred: set[str], entry: Entry
 ) -> _Arrival | RejectedFile:
     try:
         data = read_image(entry)
         crop = _describe(installation, entry, defaults, data)
+        if crop.camera in barred:
+            raise InvalidInputError(f"The camera {crop.camera!r} is disabled. Have it enabled.")
         identity = names.clean(entry.identity, "identity") if entry.identity else None
     except InvalidInputError as error:
         return RejectedFile(file=_printable(entry.file), reason=_printable(error))
@@ -128,7 +133,9 @@ def _register(
     connection: Connection, batch: Batch, arrivals: Sequence[_Arrival], author: str
 ) -> tuple[list[int], list[str]]:
     """Each arrival's crop id, and the blobs of those that were duplicates."""
-    fingerprints = [arrival.crop.fingerprint(batch.site) for arrival in arrivals]
+    senders = dict.fromkeys(arrival.crop.camera for arrival in arrivals)
+    camera_ids = {name: cameras.find_or_add(connection, batch.site_id, name) for name in senders}
+    fingerprints = [crop.fingerprint(camera_ids[crop.camera]) for crop, _, _ in arrivals]
     seen = set(crops.with_fingerprints(connection, fingerprints))
     new, spare_blobs = [], []
     for fingerprint, (crop, blob, _) in zip(fingerprints, arrivals, strict=True):
@@ -137,14 +144,14 @@ def _register(
         else:
             new.append((crop, blob))
             seen.add(fingerprint)
-    crops.add(connection, batch, new)
+    crops.add(connection, batch, new, camera_ids)
 
     ids = crops.with_fingerprints(connection, fingerprints)
     stored = [(ids[key], arrival) for key, arrival in zip(fingerprints, arrivals, strict=True)]
     crops.add_filenames(connection, batch, {(crop_id, a.crop.file) for crop_id, a in stored})
     # A manifest sent again must not undo what an annotator has corrected since.
     statements = [(crop_id, a.identity) for crop_id, a in stored if a.identity]
-    labels.append(connection, statements, author, overrule=False)
+    labels.append(connection, statements, labels.Why(author), overrule=False)
     return [crop_id for crop_id, _ in stored], spare_blobs
 
 

@@ -103,7 +103,7 @@ def _record(
         except InvalidInputError as error:
             reasons[row] = str(error)
     with installation.database.write() as connection:
-        present = labels.append(connection, list(resolved.values()), author)
+        present = labels.append(connection, list(resolved.values()), labels.Why(author))
     gone = {row: crop_id for row, (crop_id, _) in resolved.items() if crop_id not in present}
     return reasons | {row: str(crops.not_found(crop_id)) for row, crop_id in gone.items()}
 

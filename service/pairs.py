@@ -1,7 +1,6 @@
 """Record whether two crops show one person, and suggest the pairs worth that question."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import Annotated
 
 from pydantic import BaseModel, Field, StrictBool
@@ -9,6 +8,7 @@ from pydantic import BaseModel, Field, StrictBool
 from spred_reid.catalog import crops, pairs
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.database import chunks
+from spred_reid.catalog.suggestions import unsettled
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.installation import Installation
 from spred_reid.service.label import Labelled, outcome, validate
@@ -45,22 +45,14 @@ def add_pairs(installation: Installation, rows: Mapping[int, object], *, author:
 
 def suggestions(installation: Installation, limit: int) -> list[Suggestion]:
     """Likely matches across cameras that neither a pair label nor two identities settle."""
-    found: list[Suggestion] = []
     with installation.database.read() as connection:
-        answered = pairs.answered(connection)
-        asked = (
-            (first, second, strength)
-            for first, second, strength, *sightings in pairs.suggested(connection)
-            if (min(sightings), max(sightings)) not in answered
-        )
-        while links := list(islice(asked, limit - len(found))):
-            shown = crops.describe(connection, [i for a, b, _ in links for i in (a, b)])
-            found += [
-                Suggestion(crops=(shown[a], shown[b]), strength=strength)
-                for a, b, strength in links
-                if a in shown and b in shown and not (shown[a].identity and shown[b].identity)
-            ]
-    return found
+        links = unsettled(connection, limit)
+        shown = crops.describe(connection, [i for a, b, _ in links for i in (a, b)])
+    return [
+        Suggestion(crops=(shown[a], shown[b]), strength=strength)
+        for a, b, strength in links
+        if a in shown and b in shown
+    ]
 
 
 def _fault(crop_ids: Sequence[int], places: Mapping[int, pairs.Place]) -> str | None:

@@ -19,6 +19,7 @@ from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import Probes
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Report, quiet
+from spred_reid.service.shifts import Shift
 
 _CATCH_UPS = 5
 
@@ -41,6 +42,8 @@ class ReleaseView(BaseModel):
     calibrated_on: int | None
     """The number of people behind the no-match threshold; null when uncalibrated."""
     gates: list[Gate]
+    shifts: list[Shift]
+    """The held-out queries that got worse, then those that got better."""
 
 
 def list_releases(installation: Installation) -> list[ReleaseView]:

@@ -1,5 +1,6 @@
 """Settings, from SPRED_* variables or from spred.toml in the working directory."""
 
+import base64
 import os
 import tomllib
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_settings import (
@@ -55,6 +57,12 @@ class Settings(BaseSettings):
     milvus_token: str | None = Field(None, repr=False)
     use_worker: bool = False
 
+    silent_after_hours: float = Field(24, gt=0, le=10**6)
+    webhook_url: str | None = Field(None, pattern=r"^https?://.", repr=False)
+    webhook_secret: str | None = Field(
+        None, pattern=r"^(whsec_)?[A-Za-z0-9+/]{32,}=*$", repr=False, validate_default=True
+    )
+
     recipe: RecipeName = "open"
     backbone: BackboneName | None = None
     weights_dir: Path | None = None
@@ -89,6 +97,18 @@ class Settings(BaseSettings):
     def usable_cores(self) -> int:
         allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         return self.cores or allowed or os.cpu_count() or 1
+
+    @property
+    def webhook_key(self) -> bytes:
+        return base64.b64decode((self.webhook_secret or "").removeprefix("whsec_") + "==")
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _signs(cls, secret: str | None, others: ValidationInfo) -> str | None:
+        if others.data.get("webhook_url") and not secret:
+            raise ValueError("webhooks are signed, so make one with `openssl rand -base64 32`")
+        base64.b64decode((secret or "").removeprefix("whsec_") + "==")
+        return secret
 
     @field_validator("database_url")
     @classmethod

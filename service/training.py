@@ -16,7 +16,6 @@ from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service import artifacts, deadline, fusion
 from spred_reid.service.browse import crop_images
-from spred_reid.service.holdout import is_held_out
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Report
@@ -54,7 +53,7 @@ def describe(
         track_ids=[row.sighting for row in rows],
         camera_ids=[row.camera_id for row in rows],
         person_ids=[row.person_id or UNKNOWN for row in rows],
-        held_out=[is_held_out(row) for row in rows],
+        held_out=[row.held_out for row in rows],
         same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
         probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],

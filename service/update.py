@@ -87,6 +87,13 @@ def show(installation: Installation, update_id: int) -> UpdateView:
     return UpdateView(**vars(update), release=update.release_id, gates=report)
 
 
+def list_updates(installation: Installation, *, before: int | None, limit: int) -> list[UpdateView]:
+    """Newest first."""
+    with installation.database.read() as connection:
+        found = updates.page(connection, before=before, limit=limit)
+    return [show(installation, update.id) for update in found]
+
+
 def run(
     installation: Installation,
     update_id: int,

@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 from spred_reid.catalog import sources
-from spred_reid.service import embedding, ingest, label, update
+from spred_reid.service import access, embedding, ingest, label, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
@@ -138,3 +138,12 @@ def running(command, port, **environment):
             yield process, client
         finally:
             process.terminate()
+
+
+@contextmanager
+def serving(home, **environment):
+    """Run a real server on an embedded installation, and give its address and an admin's key."""
+    key = access.create_key(home, "admin", "admin")
+    settings = {"SPRED_HOME": str(home.settings.home), "SPRED_SCHEDULE": "off"} | environment
+    with running([*COMMAND, "serve"], free_port(), **settings) as (_, client):
+        yield str(client.base_url).rstrip("/"), key

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol, Self
 
 Stage = Literal["estimate", "learn", "export"]
+QuestionKind = Literal["join", "split", "link", "random"]
 Effort = Literal["quick", "full"]
 BackboneName = Literal["small", "base", "resnet50", "tiny"]
 RecipeName = Literal["open", "spred", "spred-strong"]
@@ -99,6 +100,7 @@ class Workspace:
         self.probe_vectors = folder / "probes.npy"  # (old shares, probes, D)
         self.old_share = folder / "old-share.txt"  # instead, from a recipe that sets its own
         self.links = folder / "links.json"  # [crop id, crop id, strength] of likely matches
+        self.questions = folder / "questions.json"  # [crop id, crop id, kind], in the order to ask
         self.danet = folder / "danet.safetensors"
         # From `export`.
         self.checkpoint = folder / "checkpoint.safetensors"

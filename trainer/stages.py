@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer import hardware, weights
+from spred_reid.trainer import hardware, questions, weights
 from spred_reid.trainer.classes import class_means, members
 from spred_reid.trainer.evidence import Evidence
 from spred_reid.trainer.export import export
@@ -140,16 +140,26 @@ class Step:
         return Network(self._plan.backbone).to(self._device)
 
     def _suggest(self, labelling: Labelling) -> None:
-        evidence, found = self._evidence, []
+        evidence, links = self._evidence, []
         if groups := Groups.of(
             labelling.features, labelling.clusters, evidence.taught, evidence.camera_ids
         ):
-            middles = [self._job.crop_ids[rows[len(rows) // 2]] for rows in self._track_rows]
             pairs, strengths = groups.links()
-            found = [
-                [middles[a], middles[b], s] for (a, b), s in zip(pairs, strengths, strict=True)
-            ]
-        self._workspace.links.write_text(json.dumps(found))
+            links = sorted(zip(strengths, *pairs.T.tolist(), strict=True), reverse=True)
+        asks = questions.choose(
+            labelling.features,
+            labelling.classes,
+            evidence.camera_ids,
+            [(a, b) for _, a, b in links],
+            np.random.default_rng(self._job.seed),
+        )
+        middle = [self._job.crop_ids[rows[len(rows) // 2]] for rows in self._track_rows]
+        found = {
+            self._workspace.links: [[middle[a], middle[b], strength] for strength, a, b in links],
+            self._workspace.questions: [[middle[a], middle[b], kind] for a, b, kind in asks],
+        }
+        for path, rows in found.items():
+            path.write_text(json.dumps(rows))
 
     def _new_danet(self) -> DANet:
         pretrained = self._plan.backbone.pretrained

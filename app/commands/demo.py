@@ -40,7 +40,7 @@ def demo(port: serving.Port = 8000) -> None:
         key = access.create_key(terminal.open_installation(), "demo", "admin")
         address = f"http://127.0.0.1:{port}"
         err.rule("Serving until Ctrl-C")
-        print(f"Address: {address}\nAPI docs: {address}/docs\nKey: {key}")
+        print(f"Address: {address} (sign in with the key)\nAPI docs: {address}/docs\nKey: {key}")
         image = shlex.quote(f"image=@{example}")
         print(f"Try: curl -H 'Authorization: Bearer {key}' -F {image} {address}/query", flush=True)
         serving.serve(port=port)

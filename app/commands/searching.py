@@ -1,7 +1,7 @@
 """Searching, and measuring how well it works."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,6 +17,7 @@ def query(
     since: str | None = None,
     until: str | None = None,
     rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
+    group: Annotated[Literal["track"] | None, typer.Option(help="One crop of each.")] = None,
     json: Json = False,
 ) -> None:
     """Rank the stored crops by likeness to a person."""
@@ -26,7 +27,7 @@ def query(
     from spred_reid.service.search import Query, search
 
     images = [(str(path), read_file(path, MAX_BYTES + 1)) for path in image]
-    asked = Query(images, None, k, site or (), camera or (), since, until, rerank)
+    asked = Query(images, (), k, site or (), camera or (), since, until, rerank, group)
     ranking = search(LiveGallery(terminal.open_installation(), once=True), asked)
     if json:
         return terminal.print_json(ranking)

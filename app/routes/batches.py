@@ -1,5 +1,6 @@
 """Uploading crops, and the batches that they arrive in."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Body, File, Form, UploadFile
@@ -25,7 +26,7 @@ def upload(
     name: Text = None,
     site: Text = None,
     camera: Text = None,
-    captured_at: Text = None,
+    captured_at: Annotated[list[str] | None, Form(description="One for all, or one each.")] = None,
     track: Text = None,
     use: Annotated[Use | None, Form()] = None,
 ) -> ingest.Ingested:
@@ -37,7 +38,14 @@ def upload(
     )
     if any(entry.identity for entry in entries):
         require(holder, to="send a manifest that labels crops")
-    defaults = ingest.Defaults(name, site, use, camera, captured_at, track)
+    times = captured_at or [""]
+    if len(times) > 1:
+        if manifest or len(times) != len(files):
+            raise InvalidInputError(
+                "Give `captured_at` once, or once for each file and no manifest."
+            )
+        entries = [replace(e, captured_at=time) for e, time in zip(entries, times, strict=True)]
+    defaults = ingest.Defaults(name, site, use, camera, None if times[1:] else times[0], track)
     result = ingest.ingest(home, entries, defaults, author=holder.name)
     if not result.crop_ids:
         reasons = (f"{rejected.file}: {rejected.reason}" for rejected in result.rejected)

@@ -3,7 +3,10 @@
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
+from pydantic import Field
 
+from spred_reid.app.guard import allow
+from spred_reid.catalog.keys import Holder
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
@@ -23,4 +26,9 @@ Live = Annotated[LiveGallery, Depends(_live)]
 Home = Annotated[Installation, Depends(_installation)]
 Id = Annotated[int, Path(ge=0, le=MAX_ID)]
 After = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a higher id.")]
+Before = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a lower id.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
+CropIds = Annotated[list[CropId], Field(max_length=1000)]
+Annotator = Annotated[Holder, allow("annotator")]
+Investigator = Annotated[Holder, allow("investigator")]

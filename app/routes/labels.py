@@ -1,7 +1,5 @@
 """Sending labels, as JSON or as a sheet, getting them back, and pairs."""
 
-from typing import Annotated
-
 from fastapi import APIRouter, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
@@ -10,9 +8,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home, Limit
+from spred_reid.app.routes.context import Annotator, Home, Limit
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.catalog.keys import Holder
 from spred_reid.service import label, pairs
 from spred_reid.service.pairs import PairStatement
 
@@ -44,9 +41,7 @@ _CONTENT = {
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_labels(
-    home: Home, holder: Annotated[Holder, allow("annotator")], request: Request
-) -> label.Labelled:
+async def add_labels(home: Home, holder: Annotator, request: Request) -> label.Labelled:
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:
@@ -72,9 +67,7 @@ def export_labels(home: Home) -> StreamingResponse:
 
 
 @router.post("/pairs")
-def add_pairs(
-    home: Home, holder: Annotated[Holder, allow("annotator")], body: Pairs
-) -> label.Labelled:
+def add_pairs(home: Home, holder: Annotator, body: Pairs) -> label.Labelled:
     """Say whether two crops show one person. A bad row is rejected by number."""
     return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)), author=holder.name)
 

@@ -1,38 +1,58 @@
-"""POST /query."""
+"""Searching, and exporting what was found."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, File, Form, Request, UploadFile
+from fastapi import APIRouter, Depends, File, Form, Request, Response, UploadFile
+from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
 from spred_reid.app.queue import Queue
-from spred_reid.app.routes.context import Live
-from spred_reid.catalog.tables import MAX_ID
+from spred_reid.app.routes.context import CropId, CropIds, Home, Investigator, Live
 from spred_reid.indexer.images import MAX_BYTES
+from spred_reid.service import cases
 from spred_reid.service.search import MAX_K, Query, Ranking, search
 
-router = APIRouter(tags=["search"])
+router = APIRouter(tags=["search"], dependencies=[allow("investigator")])
 
 
-@router.post("/query", dependencies=[allow("investigator")])
+class Case(BaseModel):
+    crop_ids: CropIds
+    case: str = ""
+
+
+@router.post("/query")
 async def query(
     request: Request,
     live: Live,
     image: Annotated[list[UploadFile] | None, File(description="Crops of one person.")] = None,
-    crop_id: Annotated[int | None, Form(ge=0, le=MAX_ID)] = None,
+    crop_id: Annotated[list[CropId] | None, Form(description="Stored ones.")] = None,
     k: Annotated[int, Form(ge=1, le=MAX_K)] = 10,
     site: Annotated[list[str] | None, Form()] = None,
     camera: Annotated[list[str] | None, Form()] = None,
     since: Annotated[str | None, Form()] = None,
     until: Annotated[str | None, Form()] = None,
     rerank: Annotated[bool, Form(description="Reorder by shared neighbours.")] = False,
+    group: Annotated[Literal["track"] | None, Form(description="One crop of each.")] = None,
 ) -> Ranking:
     """Rank the stored crops by likeness to a person. The images sent are not kept."""
-    images = [
-        (file.filename or "the image", await file.read(MAX_BYTES + 1)) for file in image or ()
-    ]
+    # A browser sends a file field that was left empty as a file with no name and no bytes.
+    sent = [file for file in image or () if file.filename or file.size]
+    images = [(file.filename or "the image", await file.read(MAX_BYTES + 1)) for file in sent]
     sites, cameras = (list(filter(None, values or ())) for values in (site, camera))
     queue: Queue = request.app.state.queue
-    asked = Query(images, crop_id, k, sites, cameras, since, until, rerank)
+    asked = Query(images, crop_id or (), k, sites, cameras, since, until, rerank, group)
     return await queue.run(partial(search, live, asked))
+
+
+Searched = Annotated[Ranking, Depends(query)]
+
+
+@router.post(
+    "/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}}
+)
+def export(home: Home, holder: Investigator, body: Case) -> Response:
+    """A zip of the images of a case's confirmed hits, with a CSV that describes them."""
+    archive = cases.export(home, body.crop_ids, body.case, author=holder.name)
+    headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
+    return Response(archive, headers=headers, media_type="application/zip")

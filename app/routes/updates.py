@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home, Id
+from spred_reid.app.routes.context import Before, Home, Id, Limit
 from spred_reid.service import estimate, update
 from spred_reid.service.options import Options
 
@@ -21,6 +21,12 @@ def start(home: Home, response: Response, options: Options | None = None) -> Sta
     update_id = update.start(home, options or Options())
     response.headers["Location"] = f"/updates/{update_id}"
     return Started(id=update_id)
+
+
+@router.get("")
+def list_updates(home: Home, before: Before = 0, limit: Limit = 20) -> list[update.UpdateView]:
+    """Newest first."""
+    return update.list_updates(home, before=before, limit=limit)
 
 
 @router.post("/estimate")

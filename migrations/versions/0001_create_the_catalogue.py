@@ -15,20 +15,34 @@ def upgrade() -> None:
     op.create_table(
         "api_keys",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
         sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
         sa.UniqueConstraint("name", name="uq_api_keys_name"),
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "events",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_events"),
+        sa.UniqueConstraint("name", name="uq_events_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_events_due_at", "events", ["due_at"])
+    op.create_table(
         "sites",
         sa.Column("id", ID, nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_sites"),
         sa.UniqueConstraint("name", name="uq_sites_name"),
         sqlite_autoincrement=True,
@@ -45,6 +59,7 @@ def upgrade() -> None:
     op.create_table(
         "updates",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("scheduled_for", sa.DateTime(), nullable=True),
@@ -57,7 +72,6 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.Column("release_id", ID, nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_updates"),
         sa.UniqueConstraint("scheduled_for", name="uq_updates_scheduled_for"),
         sqlite_autoincrement=True,
@@ -66,11 +80,11 @@ def upgrade() -> None:
     op.create_table(
         "batches",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("site_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("use", sa.Text(), nullable=False),
         sa.Column("set_aside", sa.Boolean(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["site_id"], ["sites.id"], name="fk_batches_site_id", ondelete="CASCADE"
         ),
@@ -81,9 +95,11 @@ def upgrade() -> None:
     op.create_table(
         "cameras",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("site_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("sends_as", sa.Text(), nullable=False),
+        sa.Column("disabled", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["site_id"], ["sites.id"], name="fk_cameras_site_id", ondelete="CASCADE"
         ),
@@ -94,9 +110,11 @@ def upgrade() -> None:
     op.create_table(
         "identities",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("site_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("automatic", sa.Boolean(), nullable=False),
+        sa.Column("held_out", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["site_id"], ["sites.id"], name="fk_identities_site_id", ondelete="CASCADE"
         ),
@@ -107,6 +125,7 @@ def upgrade() -> None:
     op.create_table(
         "releases",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("parent_id", ID, nullable=True),
         sa.Column("update_id", ID, nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
@@ -120,13 +139,27 @@ def upgrade() -> None:
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("gates", sa.JSON(), nullable=False),
         sa.Column("site_scores", sa.JSON(), nullable=False),
+        sa.Column("camera_scores", sa.JSON(), nullable=False),
+        sa.Column("shifts", sa.JSON(), nullable=False),
         sa.Column("calibration", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("embedded_through", ID, nullable=False),
         sa.Column("indexed_change", sa.BigInteger(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["parent_id"], ["releases.id"], name="fk_releases_parent_id"),
         sa.ForeignKeyConstraint(["update_id"], ["updates.id"], name="fk_releases_update_id"),
         sa.PrimaryKeyConstraint("id", name="pk_releases"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("key_id", ID, nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["api_keys.id"], name="fk_sessions_key_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_sessions"),
+        sa.UniqueConstraint("digest", name="uq_sessions_digest"),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -156,12 +189,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("release_id", "batch_id", name="pk_release_batches"),
     )
     op.create_table(
+        "renames",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("identity_id", ID, nullable=False),
+        sa.Column("before", sa.Text(), nullable=False),
+        sa.Column("after", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["identity_id"], ["identities.id"], name="fk_renames_identity_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_renames"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_renames_identity_id", "renames", ["identity_id"])
+    op.create_table(
         "tracks",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("batch_id", ID, nullable=False),
         sa.Column("camera_id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["batch_id"], ["batches.id"], name="fk_tracks_batch_id", ondelete="CASCADE"
         ),
@@ -177,6 +225,7 @@ def upgrade() -> None:
     op.create_table(
         "crops",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("batch_id", ID, nullable=False),
         sa.Column("camera_id", ID, nullable=False),
         sa.Column("track_id", ID, nullable=True),
@@ -185,7 +234,6 @@ def upgrade() -> None:
         sa.Column("blob", sa.Text(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["batch_id"], ["batches.id"], name="fk_crops_batch_id", ondelete="CASCADE"
         ),
@@ -200,6 +248,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_crops_batch_id", "crops", ["batch_id"])
+    op.create_index("ix_crops_camera_id_created_at", "crops", ["camera_id", "created_at"])
     op.create_index("ix_crops_digest", "crops", ["digest"])
     op.create_index("ix_crops_track_id", "crops", ["track_id"])
     op.create_table(
@@ -236,16 +285,22 @@ def upgrade() -> None:
     op.create_table(
         "labels",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("crop_id", ID, nullable=False),
         sa.Column("track_id", ID, nullable=True),
         sa.Column("identity_id", ID, nullable=True),
+        sa.Column("previous_id", ID, nullable=True),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("pair_id", ID, nullable=True),
         sa.Column("author", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["crop_id"], ["crops.id"], name="fk_labels_crop_id", ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(
             ["identity_id"], ["identities.id"], name="fk_labels_identity_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["previous_id"], ["identities.id"], name="fk_labels_previous_id", ondelete="SET NULL"
         ),
         sa.ForeignKeyConstraint(
             ["track_id"], ["tracks.id"], name="fk_labels_track_id", ondelete="CASCADE"
@@ -255,15 +310,20 @@ def upgrade() -> None:
     )
     op.create_index("ix_labels_crop_id", "labels", ["crop_id"])
     op.create_index("ix_labels_identity_id", "labels", ["identity_id"])
+    op.create_index("ix_labels_pair_id", "labels", ["pair_id"])
+    op.create_index("ix_labels_previous_id", "labels", ["previous_id"])
     op.create_index("ix_labels_track_id", "labels", ["track_id"])
     op.create_table(
         "pairs",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("first_id", ID, nullable=False),
         sa.Column("second_id", ID, nullable=False),
+        sa.Column("low", sa.BigInteger(), nullable=False),
+        sa.Column("high", sa.BigInteger(), nullable=False),
+        sa.Column("stands", sa.Boolean(), nullable=False),
         sa.Column("same", sa.Boolean(), nullable=True),
         sa.Column("author", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["first_id"], ["crops.id"], name="fk_pairs_first_id", ondelete="CASCADE"
         ),
@@ -274,7 +334,35 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_pairs_first_id", "pairs", ["first_id"])
+    op.create_index("ix_pairs_low_high", "pairs", ["low", "high"])
     op.create_index("ix_pairs_second_id", "pairs", ["second_id"])
+    op.create_table(
+        "questions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("first_id", ID, nullable=False),
+        sa.Column("second_id", ID, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("held_at", sa.DateTime(), nullable=True),
+        sa.Column("pair_id", ID, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["first_id"], ["crops.id"], name="fk_questions_first_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["release_id"], ["releases.id"], name="fk_questions_release_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["second_id"], ["crops.id"], name="fk_questions_second_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_questions"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_questions_first_id", "questions", ["first_id"])
+    op.create_index("ix_questions_holder_pair_id", "questions", ["holder", "pair_id"])
+    op.create_index("ix_questions_pair_id_release_id", "questions", ["pair_id", "release_id"])
+    op.create_index("ix_questions_second_id", "questions", ["second_id"])
     op.create_table(
         "release_crops",
         sa.Column("release_id", ID, nullable=False),
@@ -291,11 +379,11 @@ def upgrade() -> None:
     op.create_table(
         "suggestions",
         sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("release_id", ID, nullable=False),
         sa.Column("first_id", ID, nullable=False),
         sa.Column("second_id", ID, nullable=False),
         sa.Column("strength", sa.Float(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["first_id"], ["crops.id"], name="fk_suggestions_first_id", ondelete="CASCADE"
         ),

@@ -1,9 +1,12 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from functools import partial
 
 import pytest
 
+from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import updates
 from spred_reid.service import access, update
 from spred_reid.service.options import Options
@@ -14,16 +17,23 @@ STAFF = VIEWERS | {"auditor"}
 # Who may call each route besides an admin. A route that is not listed is for admins alone.
 ALLOWED = {
     "post /query": {"investigator"},
+    "post /export": {"investigator"},
+    "* /ui/search": {"investigator"},
     "post /batches": {"camera"},
     "get /batches": VIEWERS,
+    "get /cameras": VIEWERS,
     "get /crops": VIEWERS,
     "get /crops/{crop_id}/image": VIEWERS,
-    "post /labels": {"annotator"},
-    "get /labels": {"annotator"},
-    "post /labels/pairs": {"annotator"},
-    "get /labels/suggestions": {"annotator"},
+    "* /labels*": {"annotator"},
+    "get /identities*": {"annotator"},
+    "post /identities*": {"annotator"},
+    "get /ui/label": {"annotator"},
+    "* /ui/contradictions*": {"annotator"},
+    "* /ui/identities*": {"annotator"},
     "get /status": STAFF,
     "get /metrics": STAFF,
+    "get /": STAFF | {"camera"},
+    "post /ui/sign-out": STAFF | {"camera"},
 }
 
 
@@ -40,19 +50,21 @@ def assert_problem(response, status, cause):
 def test_every_route_admits_just_its_roles(empty, connect):
     client = connect(empty)
     keys = {role: bearer(empty, role) for role in STAFF | {"camera"}}
-    paths = client.get("/openapi.json").json()["paths"]
-    for path in paths.keys() - {"/healthz", "/readyz"}:
-        for method in paths[path]:
-            url = re.sub(r"{\w+}", "1", path)
-            for stranger in ("", "Bearer wrong", "Basic abc"):
-                response = client.request(method, url, headers={"Authorization": stranger})
+    routes = [(m, route.path) for r in ROUTERS for route in r.routes for m in route.methods]
+    for method, path in routes:
+        if path in {"/healthz", "/readyz", "/ui/sign-in"}:
+            continue
+        ask = partial(client.request, method, re.sub(r"{.+?}", "1", path), follow_redirects=False)
+        for stranger in ("", "Bearer wrong", "Basic abc"):
+            response = ask(headers={"Authorization": stranger, "Cookie": "spred_session=wrong"})
+            if path == "/" or path.startswith("/ui/"):
+                assert (response.status_code, response.headers["Location"]) == (303, "/ui/sign-in")
+            else:
                 assert_problem(response, 401, "keys create")
-            admitted = {
-                role
-                for role, key in keys.items()
-                if client.request(method, url, headers=key).status_code != 403
-            }
-            assert admitted == ALLOWED.get(f"{method} {path}", set()), (method, path)
+        admitted = {role for role, key in keys.items() if ask(headers=key).status_code != 403}
+        name = f"{method.lower()} {path}"
+        wanted = [roles for pattern, roles in ALLOWED.items() if fnmatchcase(name, pattern)]
+        assert admitted == set().union(*wanted), name
 
 
 def test_probes_and_docs_need_no_key_and_no_internet(empty, connect):
@@ -127,6 +139,7 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
             "crop_id": crop_id,
             "score": pytest.approx(1, abs=1e-4),
             "cosine": pytest.approx(1, abs=1e-4),
+            "span": None,
             "batch": "<b>",
             "file": "née.jpg",
             "site": "north",
@@ -221,3 +234,19 @@ def test_reranking_changes_the_order_but_not_the_verdict(trained, connect, perso
     assert sorted(before) == sorted(after)
     assert few["matches"] == reranked["matches"][:5]
     assert plain["verdict"] == reranked["verdict"] == few["verdict"]
+
+
+def test_a_sign_in_acts_only_from_our_own_pages_and_ends_on_signing_out(empty, connect):
+    client = connect(empty)
+    key = client.headers.pop("Authorization").removeprefix("Bearer ")
+    foreign = client.post(
+        "/ui/sign-in", data={"key": key}, headers={"Sec-Fetch-Site": "cross-site"}
+    )
+    assert (foreign.status_code, dict(client.cookies)) == (403, {})
+    response = client.post("/ui/sign-in", data={"key": key}, follow_redirects=False)
+    cookie = response.headers["Set-Cookie"]
+    assert ("HttpOnly" in cookie, "SameSite=strict" in cookie, key in cookie) == (True, True, False)
+    assert client.get("/status").is_success
+    assert_problem(client.post("/releases/rollback"), 403, "own pages")
+    assert client.post("/ui/sign-out", headers={"HX-Request": "true"}).is_success
+    assert client.get("/status", headers={"Cookie": cookie.partition(";")[0]}).status_code == 401

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 
+from spred_reid.catalog import identities
+from spred_reid.catalog.labels import HELD_OUT_SHARE
+from spred_reid.catalog.names import draw
 from spred_reid.catalog.training import Example
 from spred_reid.service import fusion, gates
-from spred_reid.service.holdout import Probes, is_held_out
+from spred_reid.service.holdout import Probes
 from spred_reid.service.settings import Settings
-from support import unit_rows
+from support import noise, put, unit_rows
 
 SETTINGS = Settings()
 RNG = np.random.default_rng(0)
@@ -16,7 +19,10 @@ WOBBLE = np.resize([-1.0, 1.0], 60)
 
 def people(count, cameras=(1, 2)):
     pairs = [(person, camera) for person in range(count) for camera in cameras]
-    return [Example(n, "a", camera, None, p, f"p{p}") for n, (p, camera) in enumerate(pairs, 1)]
+    return [
+        Example(n, "a", camera, None, p, f"p{p}", draw("a", f"p{p}") < HELD_OUT_SHARE)
+        for n, (p, camera) in enumerate(pairs, 1)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +107,10 @@ def test_latency_allows_half_as_much_again(monkeypatch, cost, passed):
     assert gates.latency(Model(cost), Model(1), [None] * 5, SETTINGS).passed is passed
 
 
-def test_about_fifteen_percent_are_held_out_and_the_choice_never_changes():
-    held = [example.identity for example in people(4000, cameras=[1]) if is_held_out(example)]
+def test_about_fifteen_percent_are_held_out_and_the_choice_never_changes(empty):
+    put(empty, {"a.png": noise(1)}, site="a")
+    with empty.database.write() as connection:
+        names = [identities.add(connection, 1, f"p{number}") for number in range(4000)]
+        held = [name for name in names if identities.get(connection, "a", name).held_out]
     assert len(held) / 4000 == pytest.approx(0.15, abs=0.015)
     assert held[:4] == ["p10", "p31", "p36", "p40"]

@@ -1,4 +1,5 @@
 from spred_reid.catalog import pairs as stored
+from spred_reid.catalog import suggestions
 from spred_reid.service import browse, inputs, label, pairs, training
 from support import noise, put
 
@@ -51,7 +52,7 @@ def test_a_new_answer_makes_its_batch_pending_and_a_repeated_one_is_not_stored(t
 def test_suggestions_come_strongest_first_until_they_are_settled(trained):
     links = [(3, 4, 0.3), (5, 6, 0.9), (9, 10, 0.5), (11, 12, 0.4), (15, 16, 0.2), (3, 10**6, 1)]
     with trained.database.write() as connection:
-        stored.suggest(connection, 1, links)
+        suggestions.replace(connection, 1, links)
     assert suggested(trained, 2) == [(5, 6), (9, 10)]
 
     say(trained, (6, 5, None))

@@ -72,7 +72,7 @@ def test_absent_people_get_a_ranking_and_mostly_no_match(retrained, street):
 def test_a_stored_crop_finding_itself_is_no_match(retrained):
     (crop_id,) = put(retrained, {"static.png": noise(1)}).crop_ids
     embedding.catch_up(retrained)
-    ranking = search(LiveGallery(retrained), Query(crop_id=crop_id, k=1))
+    ranking = search(LiveGallery(retrained), Query(crop_ids=[crop_id], k=1))
     assert (ranking.matches[0].crop_id, ranking.verdict) == (crop_id, "no_match")
 
 

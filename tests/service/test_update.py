@@ -15,7 +15,6 @@ from spred_reid.catalog.tables import now
 from spred_reid.catalog.tables import updates as updates_table
 from spred_reid.service import browse, fusion, inputs, label, release, training, update
 from spred_reid.service.evaluate import evaluate
-from spred_reid.service.holdout import is_held_out
 from spred_reid.service.options import Options
 from spred_reid.trainer.job import Workspace
 from support import ask, noise, put, put_manifest, put_night, reopen, run_update
@@ -149,7 +148,7 @@ def test_the_trainer_is_told_of_every_held_out_person_of_the_site(trained, tmp_p
     chosen = pending(trained)
     job = training.prepare(trained, chosen, Workspace(tmp_path / "job"))
     barred = {crop_id for crop_id, held in zip(job.crop_ids, job.held_out, strict=True) if held}
-    assert barred == {e.crop_id for e in chosen.probes.examples if is_held_out(e)} != set()
+    assert barred == {e.crop_id for e in chosen.probes.examples if e.held_out} != set()
     assert len(job.crop_ids) == len(barred) + 1
 
 

@@ -1,0 +1,1 @@
+"""The browser pages: rendered here, and enlivened by htmx and a few small scripts."""

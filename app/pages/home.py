@@ -1,0 +1,52 @@
+"""Signing in and out, and the home page, which on the first day leads the way."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from spred_reid.app.guard import COOKIE, allow
+from spred_reid.app.pages import html
+from spred_reid.app.routes.context import Home, Live
+from spred_reid.catalog.errors import ForbiddenError
+from spred_reid.catalog.keys import SESSION
+from spred_reid.service import access
+from spred_reid.service.status import status
+
+router = APIRouter(include_in_schema=False)
+_ANYONE = allow("investigator", "annotator", "camera", "auditor")
+
+
+@router.get(html.SIGN_IN)
+def sign_in_form(request: Request) -> Response:
+    return html.render(request, "sign_in", detail=None)
+
+
+@router.post(html.SIGN_IN)
+def sign_in(request: Request, home: Home, key: Annotated[str, Form()] = "") -> Response:
+    try:
+        if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+            raise ForbiddenError("Another site sent that form. Sign in here instead.")
+        token = access.sign_in(home, key)
+    except ForbiddenError as error:
+        return html.render(request, "sign_in", 403, detail=str(error))
+    response, seconds = html.go(request, "/"), int(SESSION.total_seconds())
+    # Behind a TLS proxy, it is the browser's Origin that tells how the page was reached.
+    secure = request.headers.get("Origin", str(request.url)).startswith("https:")
+    response.set_cookie(COOKIE, token, seconds, httponly=True, samesite="strict", secure=secure)
+    return response
+
+
+@router.post("/ui/sign-out", dependencies=[_ANYONE])
+def sign_out(request: Request, home: Home) -> Response:
+    access.sign_out(home, request.cookies.get(COOKIE, ""))
+    response = html.go(request, html.SIGN_IN)
+    response.delete_cookie(COOKIE)
+    return response
+
+
+@router.get("/", dependencies=[_ANYONE])
+def overview(request: Request, live: Live) -> Response:
+    if request.scope["holder"].role == "camera":  # which may not see the status
+        return html.render(request, "upload")
+    least = live.installation.settings.min_pending_crops
+    return html.render(request, "home", status=status(live), least=least)

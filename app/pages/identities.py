@@ -1,0 +1,63 @@
+"""Browsing and mending identities."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from spred_reid.app.guard import allow
+from spred_reid.app.pages import html
+from spred_reid.app.routes.context import After, Annotator, Home
+from spred_reid.app.routes.identities import Merge, Removal, Rename, Split
+from spred_reid.service import identities
+from spred_reid.service.identities import Detail
+
+router = APIRouter(
+    prefix="/ui/identities", include_in_schema=False, dependencies=[allow("annotator")]
+)
+_PER_PAGE = 48
+
+
+@router.get("")
+def browse(request: Request, home: Home, containing: str = "", after: After = 0) -> Response:
+    found = identities.list_identities(
+        home, site=None, containing=containing, after=after, limit=_PER_PAGE
+    )
+    more = len(found) == _PER_PAGE
+    return html.render(request, "identities", found=found, containing=containing, more=more)
+
+
+@router.get("/one")
+def show(request: Request, home: Home, site: str, name: str, after: After = 0) -> Response:
+    return html.render(request, "identity", who=identities.show(home, site, name, after=after))
+
+
+@router.post("/rename")
+def rename(
+    request: Request, home: Home, holder: Annotator, form: Annotated[Rename, Form()]
+) -> Response:
+    return _to(request, identities.rename(home, form.site, form.name, form.to, author=holder.name))
+
+
+@router.post("/merge")
+def merge(
+    request: Request, home: Home, holder: Annotator, form: Annotated[Merge, Form()]
+) -> Response:
+    return _to(request, identities.merge(home, form.site, form.name, form.into, author=holder.name))
+
+
+@router.post("/split")
+def split(
+    request: Request, home: Home, holder: Annotator, form: Annotated[Split, Form()]
+) -> Response:
+    new = identities.split(home, form.site, form.name, form.crop_ids, form.to, author=holder.name)
+    return _to(request, new)
+
+
+@router.post("/remove")
+def remove(home: Home, holder: Annotator, form: Annotated[Removal, Form()]) -> Response:
+    identities.remove(home, form.site, form.name, form.crop_ids, author=holder.name)
+    return html.refresh()
+
+
+def _to(request: Request, who: Detail) -> Response:
+    return html.go(request, "/ui/identities/one", site=who.site, name=who.name)

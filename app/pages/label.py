@@ -1,0 +1,32 @@
+"""The annotator's queue."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from spred_reid.app.guard import allow
+from spred_reid.app.pages import html
+from spred_reid.app.routes.context import After, Annotator, Home, Id
+from spred_reid.service import annotation, contradictions
+
+router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow("annotator")])
+_AHEAD = 4  # questions on the page, all but the first hidden with their pictures loaded
+_PER_PAGE = 20
+
+
+@router.get("/label")
+def page(request: Request, home: Home, holder: Annotator) -> Response:
+    queue = annotation.queue(home, _AHEAD, annotator=holder.name)
+    return html.render(request, "deck" if html.is_scripted(request) else "label", queue=queue)
+
+
+@router.get("/contradictions")
+def list_contradictions(request: Request, home: Home, after: After = 0) -> Response:
+    found = contradictions.list_contradictions(home, after=after, limit=_PER_PAGE)
+    return html.render(request, "contradictions", found=found, more=len(found) == _PER_PAGE)
+
+
+@router.post("/contradictions/{pair_id}")
+def settle(home: Home, holder: Annotator, pair_id: Id, same: Annotated[bool, Form()]) -> Response:
+    contradictions.settle(home, pair_id, same=same, author=holder.name)
+    return html.refresh()

@@ -1,0 +1,90 @@
+"""The admin's pages: updates, releases, batches and cameras."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from spred_reid.app.guard import allow
+from spred_reid.app.pages import charts, html
+from spred_reid.app.routes.context import Before, Home, Id
+from spred_reid.catalog.tables import MAX_ID, now
+from spred_reid.service import browse, cameras, release, schedule, update
+from spred_reid.service.options import Options
+
+router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow()])
+_PER_PAGE = 30
+
+
+@router.get("/updates")
+def list_updates(request: Request, home: Home, before: Before = 0) -> Response:
+    found = update.list_updates(home, before=before, limit=_PER_PAGE)
+    due = schedule.next_due(home.settings, now())
+    return html.render(request, "updates", found=found, due=due, more=len(found) == _PER_PAGE)
+
+
+@router.post("/updates")
+def start_update(request: Request, home: Home) -> Response:
+    return html.go(request, f"/ui/updates/{update.start(home, Options())}")
+
+
+@router.get("/updates/{update_id}")
+def show_update(request: Request, home: Home, update_id: Id) -> Response:
+    found, polled = update.show(home, update_id), html.is_scripted(request)
+    if polled and found.finished_at:
+        return html.refresh()
+    return html.render(request, "progress" if polled else "update", update=found)
+
+
+@router.post("/updates/{update_id}/cancel")
+def cancel_update(home: Home, update_id: Id) -> Response:
+    update.cancel(home, update_id)
+    return html.refresh()
+
+
+@router.get("/releases")
+def list_releases(request: Request, home: Home) -> Response:
+    found = release.list_releases(home)
+    return html.render(request, "releases", found=found, plot=charts.accuracy(found[-_PER_PAGE:]))
+
+
+@router.get("/releases/{release_id}")
+def show_release(request: Request, home: Home, release_id: Id) -> Response:
+    found, live_id = release.show(home, release_id), home.database.head().release_id
+    return html.render(request, "release", release=found, live_id=live_id)
+
+
+@router.post("/releases/rollback")
+def rollback(request: Request, home: Home) -> Response:
+    release.rollback(home)
+    return html.go(request, "/ui/releases")
+
+
+@router.post("/releases/{release_id}/promote")
+def promote(home: Home, release_id: Id, force: bool = False) -> Response:
+    release.promote(home, release_id, force=force)
+    return html.refresh()
+
+
+@router.get("/batches")
+def list_batches(request: Request, home: Home, before: Before = 0) -> Response:
+    found = browse.list_batches(home, before=before or MAX_ID, limit=_PER_PAGE)
+    return html.render(request, "batches", found=found, more=len(found) == _PER_PAGE)
+
+
+@router.post("/batches")
+def change_batch(
+    home: Home, name: Annotated[str, Form()], aside: Annotated[bool, Form()]
+) -> Response:
+    browse.set_batch_aside(home, name, aside=aside)
+    return html.refresh()
+
+
+@router.get("/cameras")
+def list_cameras(request: Request, home: Home) -> Response:
+    return html.render(request, "cameras", found=cameras.list_cameras(home))
+
+
+@router.post("/cameras/{camera_id}")
+def change_camera(home: Home, camera_id: Id, form: Annotated[cameras.Change, Form()]) -> Response:
+    cameras.change(home, camera_id, form)
+    return html.refresh()

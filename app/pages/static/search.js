@@ -1,0 +1,85 @@
+// What is searched with (a photo or a stored crop, and confirmed hits), and the case's export.
+
+import { $, call, make, notify } from "./common.js";
+import { Cropper } from "./cropper.js";
+
+const form = $("#query");
+const cropper = new Cropper($("canvas"), search);
+const confirmed = new Set();
+let subject = {}; // { image } or { cropId }
+let helpers = []; // the confirmed hits that are searched with
+
+async function search() {
+  if (!$("canvas").hidden) subject = { image: await cropper.cut() };
+  htmx.trigger(form, "submit");
+}
+
+function show(photo) {
+  $("canvas").hidden = !photo;
+  $("#stored").hidden = photo;
+  $("#hint").textContent = photo ? "Drag a box round the person" : "Searching with a stored crop";
+  $("#query .primary").disabled = false;
+  helpers = [];
+}
+
+async function take(file) {
+  if (!file) return;
+  try {
+    await cropper.load(file);
+  } catch {
+    return notify(`${file.name} is not a picture that this browser can open. Give a JPEG or a PNG.`);
+  }
+  show(true);
+  // A photo that is not much taller than wide is a scene, and waits for its box.
+  if (cropper.photo.height > 1.5 * cropper.photo.width) await search();
+}
+
+function confirm(cropId, right) {
+  confirmed[right ? "add" : "delete"](cropId);
+  helpers = helpers.filter((id) => confirmed.has(id));
+  const tick = $(`#hit-${cropId} input`);
+  if (tick) tick.checked = right;
+  const thumb = (id) =>
+    make(
+      "button",
+      { type: "button", title: "Remove", onclick: () => confirm(id, false) },
+      make("img", { className: "crop", src: `/crops/${id}/image`, alt: `Remove crop ${id}` }),
+    );
+  $("#confirmed").replaceChildren(...[...confirmed].map(thumb));
+  $("#case").hidden = !confirmed.size;
+}
+
+form.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
+  const { body } = ctx.request;
+  if (subject.image) body.append("image", subject.image);
+  for (const id of new Set([subject.cropId, ...helpers])) if (id) body.append("crop_id", id);
+  for (const id of confirmed) body.append("confirmed", id);
+});
+$("#query .primary").addEventListener("click", (event) => (event.preventDefault(), search()));
+$("#photo").addEventListener("change", (event) => take(event.target.files[0]));
+addEventListener("paste", (event) => take(event.clipboardData.files[0]));
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("drop", (event) => (event.preventDefault(), take(event.dataTransfer.files[0])));
+
+$("#results").addEventListener("click", ({ target }) => {
+  const cropId = target.closest("[data-crop]")?.dataset.crop;
+  if (cropId && target.matches("input")) confirm(cropId, target.checked);
+  if (cropId && target.matches("button")) {
+    subject = { cropId };
+    $("#stored").src = `/crops/${cropId}/image`;
+    show(false);
+    search();
+  }
+});
+$("#again").addEventListener("click", () => {
+  helpers = [...confirmed].slice(1 - form.dataset.most);
+  search();
+});
+$("#case").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const name = event.target.elements.case.value;
+  const response = await call("/export", { case: name, crop_ids: [...confirmed].map(Number) });
+  const href = URL.createObjectURL(await response.blob());
+  make("a", { href, download: `${name || "case"}.zip` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+});

@@ -1,0 +1,21 @@
+"""Every route there is."""
+
+from spred_reid.app.pages import home, label, operations
+from spred_reid.app.pages import identities as identity_pages
+from spred_reid.app.pages import search as search_page
+from spred_reid.app.routes import (
+    batches,
+    cameras,
+    crops,
+    health,
+    identities,
+    labels,
+    queue,
+    releases,
+    search,
+    updates,
+)
+
+_API = (search, batches, crops, labels, queue, identities, cameras, updates, releases, health)
+_PAGES = (home, search_page, label, identity_pages, operations)
+ROUTERS = [module.router for module in (*_API, *_PAGES)]

@@ -1,0 +1,73 @@
+"""The people who have been labelled."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from spred_reid.app.guard import allow
+from spred_reid.app.routes.context import After, Annotator, CropIds, Home, Limit
+from spred_reid.catalog.batches import DEFAULT_SITE
+from spred_reid.service import identities
+from spred_reid.service.identities import Detail, Summary
+
+router = APIRouter(prefix="/identities", tags=["identities"], dependencies=[allow("annotator")])
+
+
+class Named(BaseModel):
+    name: str
+    site: str = DEFAULT_SITE
+
+
+class Rename(Named):
+    to: str
+
+
+class Merge(Named):
+    into: str
+
+
+class Removal(Named):
+    crop_ids: CropIds
+
+
+class Split(Removal):
+    to: str | None = None
+    """Made up unless given."""
+
+
+@router.get("")
+def list_identities(
+    home: Home, site: str | None = None, containing: str = "", after: After = 0, limit: Limit = 100
+) -> list[Summary]:
+    return identities.list_identities(
+        home, site=site, containing=containing, after=after, limit=limit
+    )
+
+
+@router.get("/{name:path}")
+def show(
+    home: Home, name: str, site: str = DEFAULT_SITE, after: After = 0, limit: Limit = 100
+) -> Detail:
+    """With their crops and history."""
+    return identities.show(home, site, name, after=after, limit=limit)
+
+
+@router.post("/rename")
+def rename(home: Home, holder: Annotator, body: Rename) -> Detail:
+    return identities.rename(home, body.site, body.name, body.to, author=holder.name)
+
+
+@router.post("/merge")
+def merge(home: Home, holder: Annotator, body: Merge) -> Detail:
+    return identities.merge(home, body.site, body.name, body.into, author=holder.name)
+
+
+@router.post("/split")
+def split(home: Home, holder: Annotator, body: Split) -> Detail:
+    """Move some crops' tracks to a new identity, and show that."""
+    return identities.split(home, body.site, body.name, body.crop_ids, body.to, author=holder.name)
+
+
+@router.post("/remove")
+def remove(home: Home, holder: Annotator, body: Removal) -> Detail:
+    """Take wrong crops' tracks out of an identity. They stay stored."""
+    return identities.remove(home, body.site, body.name, body.crop_ids, author=holder.name)

@@ -1,0 +1,78 @@
+"""Cameras: their names, and what each has sent."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from spred_reid.catalog.errors import ConflictError, NotFoundError
+from spred_reid.catalog.tables import cameras, crops, sites
+
+
+@dataclass(frozen=True)
+class Camera:
+    id: int
+    site: str
+    name: str
+    sends_as: str
+    """The name it first came under, which uploads may go on using."""
+    disabled: bool
+    last_seen: datetime | None
+    """When its newest crop arrived."""
+
+
+_ITS = crops.c.camera_id == cameras.c.id
+_NAMES = select(cameras.c.id, sites.c.name, cameras.c.name, cameras.c.sends_as).join(sites)
+_CAMERAS = _NAMES.add_columns(
+    cameras.c.disabled, select(func.max(crops.c.created_at)).where(_ITS).scalar_subquery()
+).order_by(sites.c.name, cameras.c.name)
+
+
+def every(connection: Connection) -> list[Camera]:
+    return [Camera(*row) for row in connection.execute(_CAMERAS)]
+
+
+def get(connection: Connection, camera_id: int) -> Camera:
+    if row := connection.execute(_CAMERAS.where(cameras.c.id == camera_id)).first():
+        return Camera(*row)
+    raise NotFoundError(f"There is no camera {camera_id}. GET /cameras lists those there are.")
+
+
+def matching(
+    connection: Connection, site_names: Collection[str], names: Collection[str]
+) -> list[int]:
+    """The ids of the cameras of those sites and names. No sites, or no names, means any."""
+    return [
+        camera_id
+        for camera_id, site, *own in connection.execute(_NAMES)
+        if (not site_names or site in site_names) and (not names or not set(own).isdisjoint(names))
+    ]
+
+
+def disabled_names(connection: Connection, site: str) -> set[str]:
+    rows = connection.execute(_NAMES.where(sites.c.name == site, cameras.c.disabled))
+    return {name for _, _, *own in rows for name in own}
+
+
+def find_or_add(connection: Connection, site_id: int, name: str) -> int:
+    named = (cameras.c.name == name) | (cameras.c.sends_as == name)
+    found = connection.scalar(select(cameras.c.id).where(cameras.c.site_id == site_id, named))
+    new = insert(cameras).values(site_id=site_id, name=name, sends_as=name)
+    return int(found or connection.execute(new.returning(cameras.c.id)).scalar_one())
+
+
+def volumes(connection: Connection, since: datetime | None = None) -> dict[int, int]:
+    """How many of each camera's crops there are, or have arrived since a time."""
+    count = select(func.count()).where(_ITS, *([crops.c.created_at >= since] if since else []))
+    return dict(connection.execute(select(cameras.c.id, count.scalar_subquery())).all())
+
+
+def rename(connection: Connection, camera: Camera, name: str) -> None:
+    if set(matching(connection, [camera.site], [name])) - {camera.id}:
+        raise ConflictError(f"Another camera at {camera.site} goes by {name!r}. Choose another.")
+    connection.execute(update(cameras).where(cameras.c.id == camera.id).values(name=name))
+
+
+def disable(connection: Connection, camera: Camera, *, disabled: bool) -> None:
+    connection.execute(update(cameras).where(cameras.c.id == camera.id).values(disabled=disabled))

@@ -1,0 +1,156 @@
+"""People, as the labels that stand make them up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from typing import Literal
+
+from sqlalchemy import Connection, Select, exists, func, insert, select, update
+
+from spred_reid.catalog import labels as labelling
+from spred_reid.catalog.batches import TRAINABLE
+from spred_reid.catalog.errors import ConflictError, NotFoundError
+from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.tables import batches, crops, identities, labels, renames, sites
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: int
+    site_id: int
+    site: str
+    name: str
+    automatic: bool
+    """Whether nobody chose its name."""
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    at: datetime
+    author: str
+    cause: labelling.Cause | Literal["rename"]
+    crop_id: int | None
+    before: str | None
+    after: str | None
+
+
+_IDENTITIES = select(
+    identities.c.id,
+    identities.c.site_id,
+    sites.c.name,
+    identities.c.name,
+    identities.c.automatic,
+    identities.c.held_out,
+).join(sites)
+_LABELLED = labels.join(crops, crops.c.id == labels.c.crop_id)
+_ITS = (labels.c.identity_id == identities.c.id) & (labels.c.id == STANDING)
+_IN_USE = exists().select_from(_LABELLED).where(_ITS)
+
+
+def get(connection: Connection, site: str, name: str) -> Identity:
+    query = _IDENTITIES.where(sites.c.name == site, identities.c.name == name)
+    if row := connection.execute(query).first():
+        return Identity(*row)
+    raise NotFoundError(f"Nobody at {site!r} is called {name!r}. GET /identities lists who is.")
+
+
+def of_crop(connection: Connection, crop_id: int) -> Identity | None:
+    standing = select(STANDING).select_from(crops).where(crops.c.id == crop_id).scalar_subquery()
+    query = _IDENTITIES.join(labels, labels.c.identity_id == identities.c.id)
+    row = connection.execute(query.where(labels.c.id == standing)).first()
+    return Identity(*row) if row else None
+
+
+def page(
+    connection: Connection, *, site: str | None, containing: str, after: int, limit: int
+) -> list[Identity]:
+    """Those who have a crop, oldest first."""
+    query = _IDENTITIES.where(identities.c.id > after, _IN_USE)
+    if site:
+        query = query.where(sites.c.name == site)
+    if containing:
+        query = query.where(identities.c.name.icontains(containing, autoescape=True))
+    return [Identity(*r) for r in connection.execute(query.order_by(identities.c.id).limit(limit))]
+
+
+def members(connection: Connection, ids: Collection[int]) -> dict[int, list[tuple[int, int]]]:
+    """For each identity, the (crop id, camera id) that is labelled of each of its tracks."""
+    found: dict[int, list[tuple[int, int]]] = {identity_id: [] for identity_id in ids}
+    query = select(labels.c.identity_id, crops.c.id, crops.c.camera_id).select_from(_LABELLED)
+    query = query.where(labels.c.identity_id.in_(ids), labels.c.id == STANDING)
+    for identity_id, crop_id, camera_id in connection.execute(query.order_by(crops.c.id)):
+        found[identity_id].append((crop_id, camera_id))
+    return found
+
+
+def held_out_counts(connection: Connection) -> dict[str, tuple[int, int]]:
+    """For each site: the held-out people in batches that train, and those in two cameras."""
+    seen_by: Select[int] = (
+        select(func.count(crops.c.camera_id.distinct()))
+        .select_from(_LABELLED.join(batches))
+        .where(_ITS, TRAINABLE)
+    )
+    query = select(sites.c.name, seen_by.scalar_subquery()).join_from(identities, sites)
+    counts = dict.fromkeys(connection.scalars(select(sites.c.name).order_by("name")), (0, 0))
+    for site, cameras in connection.execute(query.where(identities.c.held_out)):
+        counts[site] = counts[site][0] + (cameras > 0), counts[site][1] + (cameras > 1)
+    return counts
+
+
+def add(connection: Connection, site_id: int, name: str | None = None, **values: bool) -> str:
+    """Make a new identity, and give its name. Without one, it is given a number."""
+    if name is not None:
+        _free(connection, site_id, name)
+    else:
+        numbers = count((connection.scalar(select(func.max(identities.c.id))) or 0) + 1)
+        names = (f"person-{number}" for number in numbers)
+        name = next(name for name in names if not labelling.identity_id(connection, site_id, name))
+        values["automatic"] = True
+    labelling.add_identity(connection, site_id, name, **values)
+    return name
+
+
+def rename(connection: Connection, identity: Identity, name: str, author: str) -> None:
+    if name != identity.name:
+        _free(connection, identity.site_id, name)
+        _change(connection, identity.id, name=name, automatic=False)
+        values = {"identity_id": identity.id, "before": identity.name, "after": name}
+        connection.execute(insert(renames).values(**values, author=author))
+
+
+def merge(connection: Connection, source: Identity, target: Identity, why: labelling.Why) -> None:
+    """Whoever the gates have judged by must never train, so either being held out holds both."""
+    moving = [(crop_id, target.name) for crop_id, _ in members(connection, [source.id])[source.id]]
+    labelling.append(connection, moving, why)
+    _change(connection, target.id, held_out=source.held_out or target.held_out)
+
+
+def history(connection: Connection, identity: Identity, limit: int) -> list[Change]:
+    """Newest first."""
+    old, new = identities.alias("old"), identities.alias("new")
+    said = labels.c
+    relabelled = (
+        select(said.created_at, said.author, said.cause, said.crop_id, old.c.name, new.c.name)
+        .outerjoin_from(labels, old, old.c.id == said.previous_id)
+        .outerjoin(new, new.c.id == said.identity_id)
+        .where((said.identity_id == identity.id) | (said.previous_id == identity.id))
+        .order_by(said.id.desc())
+    )
+    changes = [Change(*row) for row in connection.execute(relabelled.limit(limit))]
+    for row in connection.execute(select(renames).filter_by(identity_id=identity.id)):
+        changes.append(Change(row.created_at, row.author, "rename", None, row.before, row.after))
+    return sorted(changes, key=lambda change: change.at, reverse=True)[:limit]
+
+
+def _free(connection: Connection, site_id: int, name: str) -> None:
+    """Take a name from an identity that is left with no crops; one that has any keeps it."""
+    if holder := labelling.identity_id(connection, site_id, name):
+        if connection.scalar(select(identities.c.id).where(identities.c.id == holder, _IN_USE)):
+            raise ConflictError(f"Someone is already called {name!r}. Merge, or choose another.")
+        _change(connection, holder, name=f"{name} (former, {holder})")
+
+
+def _change(connection: Connection, identity_id: int, **values: object) -> None:
+    connection.execute(update(identities).where(identities.c.id == identity_id).values(values))
