@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from spred_reid.app.commands import benchmark, data, demo, learning, searching, serving
+from spred_reid.app.commands import benchmark, data, demo, ingesting, learning, searching, serving
 from spred_reid.app.commands.terminal import err
 from spred_reid.catalog.errors import InvalidInputError, ReidError
 
@@ -20,7 +20,7 @@ for command in (
     serving.serve,
     serving.worker,
     serving.move,
-    data.ingest,
+    ingesting.ingest,
     learning.update,
     learning.cancel,
     searching.query,

@@ -15,8 +15,8 @@ from baseline import Model
 from harness import read_images, seconds
 from synthetic import copied_home
 
-from spred_reid.catalog import sources
 from spred_reid.catalog.database import chunks
+from spred_reid.catalog.readers.records import Entry, Source
 from spred_reid.service import ingest
 from spred_reid.service.embedding import Backfill
 from spred_reid.service.gallery import LiveGallery
@@ -37,9 +37,9 @@ def main(manifest: Path) -> None:
                 batches = chunks([io.BytesIO(image) for image in fewer], size)
                 taken = seconds(lambda batches=batches: list(map(model.embed, batches)))
                 rates[f"baseline, batches of {size}"].append(len(fewer) / taken)
-            files = [(f"{n}.jpg", io.BytesIO(image)) for n, image in enumerate(images)]
+            files = [Entry(f"{n}.jpg", io.BytesIO(image).read) for n, image in enumerate(images)]
             entries, defaults = (
-                sources.from_uploads(files, None, []),
+                Source.of(files),
                 ingest.Defaults(camera=f"t{turn}"),
             )
             count = ingest.ingest(home, entries, defaults, author="benchmark").accepted

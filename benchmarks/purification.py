@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from spred_reid.catalog.datasets import Dataset
+from spred_reid.catalog.readers.datasets import Dataset
 from spred_reid.indexer import metrics
 from spred_reid.trainer.backbones import BACKBONES
 from spred_reid.trainer.job import UNKNOWN, Job, Workspace

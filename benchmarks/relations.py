@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spred_reid.catalog.datasets import Dataset
+from spred_reid.catalog.readers.datasets import Dataset
 from spred_reid.trainer import hardware, labelling
 from spred_reid.trainer.backbones import BACKBONES
 from spred_reid.trainer.evidence import Evidence

@@ -70,6 +70,8 @@ def grow(home: Installation, crops: int) -> None:
                     "crop_id": first + place,
                     "release_id": release_id,
                     "change": 1,
+                    "start": 0,
+                    "size": 1,
                     "batch_id": batch.id,
                     "camera_id": cameras[n % CAMERAS],
                     "captured_at": START + MONTH * n / crops,

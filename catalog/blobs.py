@@ -1,7 +1,8 @@
 """Images and release files, in a folder or in an S3 store."""
 
+import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -36,14 +37,25 @@ class Blobs:
         return key
 
     def put(self, key: str, data: bytes) -> None:
+        """It survives a power cut once this returns."""
         with self._reached():
             self._store.put(key, data)
+            if isinstance(self.place, Path):  # obstore leaves it to the system to write it out
+                for part in (Path(key), *Path(key).parents):
+                    _sync(self.place / part)
 
     def get(self, key: str) -> bytes | None:
         """None when there is no such blob."""
         with self._reached(), suppress(FileNotFoundError):
             return bytes(self._store.get(key).bytes())
         return None
+
+    def get_parts(self, key: str, spans: Collection[tuple[int, int]]) -> list[bytes]:
+        """Each (start, size) of a blob; nothing when there is no such blob."""
+        starts, sizes = zip(*spans, strict=True)
+        with self._reached(), suppress(FileNotFoundError):
+            return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
+        return []
 
     def delete(self, key: str) -> None:
         with self._reached(), suppress(FileNotFoundError):
@@ -73,3 +85,11 @@ class Blobs:
             )
             cause = str(error).partition("\n")[0]
             raise ConnectionError(f"The store at {self.place} failed: {cause}. {remedy}") from error
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -50,9 +50,9 @@ def matching(
     ]
 
 
-def disabled_names(connection: Connection, site: str) -> set[str]:
-    rows = connection.execute(_NAMES.where(sites.c.name == site, cameras.c.disabled))
-    return {name for _, _, *own in rows for name in own}
+def by_any_name(connection: Connection, site: str) -> dict[str, Camera]:
+    found = [Camera(*row) for row in connection.execute(_CAMERAS.where(sites.c.name == site))]
+    return {name: camera for camera in found for name in (camera.name, camera.sends_as)}
 
 
 def find_or_add(connection: Connection, site_id: int, name: str) -> int:

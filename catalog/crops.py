@@ -1,19 +1,20 @@
 """Adding, describing and deleting crops."""
 
 import hashlib
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from typing import NamedTuple, Self
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
 
 from spred_reid.catalog import names
 from spred_reid.catalog.batches import SEARCHABLE, Batch
-from spred_reid.catalog.database import chunks, ensure, read_head
+from spred_reid.catalog.cameras import find_or_add
+from spred_reid.catalog.database import read_head
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.packs import Place, mark_stale
 from spred_reid.catalog.tables import (
     batches,
     cameras,
@@ -21,24 +22,37 @@ from spred_reid.catalog.tables import (
     filenames,
     identities,
     labels,
+    now,
     sites,
     tombstones,
     tracks,
 )
 
 
-@dataclass(frozen=True)
-class NewCrop:
+class NewCrop(NamedTuple):
     file: str
     digest: bytes
     camera: str
+    """By the name that it first came under."""
     captured_at: datetime | None
     track: str | None
+    fingerprint: bytes
+    """Equal for duplicates: the same bytes from the same camera with the same time."""
 
-    def fingerprint(self, camera_id: int) -> bytes:
-        """Equal for duplicates: the same bytes from the same camera with the same time."""
-        source = [camera_id, self.captured_at and self.captured_at.timestamp()]
-        return hashlib.sha256(self.digest + json.dumps(source).encode()).digest()
+    @classmethod
+    def of(
+        cls,
+        file: str,
+        digest: bytes,
+        site: str,
+        camera: str,
+        time: datetime | None,
+        track: str | None,
+    ) -> Self:
+        source = f"{site}\n{camera}\n{time and time.timestamp()}"
+        return cls(
+            file, digest, camera, time, track, hashlib.sha256(digest + source.encode()).digest()
+        )
 
 
 @dataclass(frozen=True)
@@ -83,34 +97,54 @@ def with_fingerprints(connection: Connection, fingerprints: Collection[bytes]) -
 
 
 def add(
-    connection: Connection,
-    batch: Batch,
-    stored: Sequence[tuple[NewCrop, str]],
-    camera_ids: Mapping[str, int],
-) -> None:
-    """Add crops that are not duplicates, each with the key of its blob."""
-
-    @cache
-    def track_id(camera: str, track: str) -> int:
-        return ensure(
-            connection, tracks, batch_id=batch.id, camera_id=camera_ids[camera], name=track
-        )
-
+    connection: Connection, batch: Batch, new: Sequence[tuple[NewCrop, Place]]
+) -> dict[bytes, int]:
+    """Add crops that are not duplicates, and give their ids by fingerprint."""
+    senders = dict.fromkeys(crop.camera for crop, _ in new)
+    camera_ids = {name: find_or_add(connection, batch.site_id, name) for name in senders}
+    track_ids = _track_ids(
+        connection, batch, [(camera_ids[c.camera], c.track) for c, _ in new if c.track]
+    )
+    arrived = now()
     rows = [
         {
+            "created_at": arrived,
             "batch_id": batch.id,
             "camera_id": camera_ids[crop.camera],
-            "track_id": track_id(crop.camera, crop.track) if crop.track else None,
+            "track_id": track_ids[camera_ids[crop.camera], crop.track] if crop.track else None,
             "file": crop.file,
             "captured_at": crop.captured_at,
-            "blob": blob,
             "digest": crop.digest,
-            "fingerprint": crop.fingerprint(camera_ids[crop.camera]),
+            "fingerprint": crop.fingerprint,
+            "blob": place.blob,
+            "start": place.start,
+            "size": place.size,
         }
-        for crop, blob in stored
+        for crop, place in new
     ]
+    newest = connection.scalar(select(func.max(crops.c.id))) or 0
     if rows:
         connection.execute(insert(crops), rows)
+    return dict(
+        connection.execute(select(crops.c.fingerprint, crops.c.id).where(crops.c.id > newest)).all()
+    )
+
+
+def _track_ids(
+    connection: Connection, batch: Batch, wanted: Sequence[tuple[int, str]]
+) -> dict[tuple[int, str], int]:
+    """By camera id and name, making those that are new."""
+    query = select(tracks.c.camera_id, tracks.c.name, tracks.c.id).where(
+        tracks.c.batch_id == batch.id,
+        tracks.c.camera_id.in_({camera_id for camera_id, _ in wanted}),
+        tracks.c.name.in_({name for _, name in wanted}),
+    )
+    known = {(camera_id, name) for camera_id, name, _ in connection.execute(query)}
+    if new := [key for key in dict.fromkeys(wanted) if key not in known]:
+        connection.execute(
+            insert(tracks), [{"batch_id": batch.id, "camera_id": c, "name": n} for c, n in new]
+        )
+    return {(camera_id, name): track_id for camera_id, name, track_id in connection.execute(query)}
 
 
 def add_filenames(connection: Connection, batch: Batch, named: set[tuple[int, str]]) -> None:
@@ -138,14 +172,14 @@ def page(connection: Connection, *, batch_id: int | None, after: int, limit: int
     return [Crop(*row) for row in connection.execute(query)]
 
 
-def blob_keys(connection: Connection, crop_ids: Sequence[int]) -> dict[int, str]:
-    """For those of the crops that still exist."""
-    query = select(crops.c.id, crops.c.blob)
-    return {
-        crop_id: blob
-        for chunk in chunks(crop_ids)
-        for crop_id, blob in connection.execute(query.where(crops.c.id.in_(chunk)))
-    }
+def unlabelled(connection: Connection, batch_id: int | None, limit: int) -> list[Crop]:
+    """The first crop of each track that has no identity, newest first."""
+    other = crops.alias("other")
+    earlier = exists().where(other.c.track_id == crops.c.track_id, other.c.id < crops.c.id)
+    query = _CROPS.where(identities.c.id.is_(None), ~earlier).order_by(crops.c.id.desc())
+    if batch_id is not None:
+        query = query.where(crops.c.batch_id == batch_id)
+    return [Crop(*row) for row in connection.execute(query.limit(limit))]
 
 
 def remove(connection: Connection, crop_id: int) -> None:
@@ -154,15 +188,8 @@ def remove(connection: Connection, crop_id: int) -> None:
     if blob is None:
         raise not_found(crop_id)
     change = read_head(connection).change
-    connection.execute(insert(tombstones).values(crop_id=crop_id, change=change, blob=blob))
-
-
-def doomed_blobs(connection: Connection) -> Sequence[str]:
-    return connection.scalars(select(tombstones.c.blob).where(tombstones.c.blob > "")).all()
-
-
-def forget_blob(connection: Connection, blob: str) -> None:
-    connection.execute(update(tombstones).where(tombstones.c.blob == blob).values(blob=None))
+    connection.execute(insert(tombstones).values(crop_id=crop_id, change=change))
+    mark_stale(connection, [blob])
 
 
 def removed_between(connection: Connection, after: int, through: int) -> Sequence[int]:

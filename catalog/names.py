@@ -1,13 +1,15 @@
 """Names as users write them: of files, and of cameras, people and the like."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 from typing import TypeVar
 
 from spred_reid.catalog.errors import InvalidInputError
 
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
 MAX_LENGTH = 1000
 T = TypeVar("T")
 
@@ -19,14 +21,21 @@ def clean(text: str, what: str) -> str:
         raise InvalidInputError(f"The {what} is empty. Give it a value.")
     if len(name) > MAX_LENGTH:
         raise InvalidInputError(f"The {what} is over {MAX_LENGTH} characters. Shorten it.")
-    if any(unicodedata.category(character) in {"Cc", "Cs"} for character in name):
+    if _CONTROL.search(name):
         raise InvalidInputError(f"The {what} {name!r} holds a control character. Remove it.")
     return name
 
 
 def spelled(file: str) -> str:
     """A file's name in one Unicode spelling, with forward slashes and no leading `./`."""
-    return str(PurePosixPath(unicodedata.normalize("NFC", file).strip().replace("\\", "/")))
+    path = unicodedata.normalize("NFC", file).strip().replace("\\", "/")
+    return "/" * path.startswith("/") + "/".join(p for p in path.split("/") if p not in {"", "."})
+
+
+def guesses(file: str) -> list[str]:
+    """The name, and then the name without the prefix that Label Studio gives an upload."""
+    prefix = _UPLOAD_PREFIX.match(file)
+    return [file, file[prefix.end() :]] if prefix else [file]
 
 
 def clean_file(text: str) -> str:

@@ -124,7 +124,9 @@ crops = _entity(
     _link("track_id", "tracks", optional=True, index=True),
     Column("file", Text, nullable=False),
     Column("captured_at", Instant),
-    Column("blob", Text, nullable=False),
+    Column("blob", Text, nullable=False, index=True),  # the pack that holds its image
+    Column("start", Integer, nullable=False),
+    Column("size", Integer, nullable=False),
     Column("digest", LargeBinary, nullable=False, index=True),  # of the bytes
     Column("fingerprint", LargeBinary, nullable=False, unique=True),  # of bytes, camera and time
     Index(None, "camera_id", "created_at"),
@@ -254,14 +256,16 @@ embeddings = Table(
     Index(None, "release_id", "change"),
 )
 
-# Deleted crops. `blob` is kept until the image itself is gone.
+# Deleted crops.
 tombstones = Table(
     "tombstones",
     metadata,
     Column("crop_id", _ID, primary_key=True, autoincrement=False),
     Column("change", BigInteger, nullable=False, index=True),
-    Column("blob", Text, index=True),
 )
+
+# Blobs that still hold something deleted.
+stale_blobs = Table("stale_blobs", metadata, Column("blob", Text, primary_key=True))
 
 api_keys = _entity(
     "api_keys",

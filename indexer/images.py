@@ -1,13 +1,19 @@
 """The one decoder: uploads, queries, training and the gates all see the same pixels."""
 
 import io
+from importlib.util import find_spec
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from spred_reid.indexer.arrays import Pixels
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF")
+FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF"]
+if find_spec("pillow_heif"):
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    FORMATS.append("HEIF")
 MAX_BYTES = 32 * 2**20
 MAX_PIXELS = 50_000_000
 _BACKGROUND = (128, 128, 128, 255)
@@ -20,7 +26,25 @@ class BadImageError(ValueError):
 
 def decode(data: bytes) -> Image.Image:
     """Decode every pixel, upright, as 8-bit RGB."""
+    return _load(_open(data))
+
+
+def check(data: bytes) -> None:
+    """Raise if `decode` would. A JPEG is read to its end, but at an eighth of its size."""
     image = _open(data)
+    image.draft(None, (1, 1))
+    _load(image)
+
+
+def for_browser(data: bytes) -> tuple[bytes, str]:
+    """An image and its media type, as a JPEG if browsers cannot show it as it is."""
+    if (kind := media_type(data)) not in {"image/tiff", "image/heif"}:
+        return data, kind
+    decode(data).save(jpeg := io.BytesIO(), "JPEG", quality=95)
+    return jpeg.getvalue(), "image/jpeg"
+
+
+def _load(image: Image.Image) -> Image.Image:
     try:
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
@@ -46,6 +70,8 @@ def _open(data: bytes) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except UnidentifiedImageError as error:
+        if data[4:10] in {b"ftyphe", b"ftypmi"} and "HEIF" not in FORMATS:
+            raise BadImageError("it is HEIC; install spred-reid[heic], or send a JPEG") from error
         raise BadImageError(f"it is not an image; send one of {', '.join(FORMATS)}") from error
     except Image.DecompressionBombError as error:
         raise BadImageError(_TOO_MANY_PIXELS) from error

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from spred_reid.catalog import batches, crops
 from spred_reid.catalog.batches import Use
 from spred_reid.catalog.crops import Crop
-from spred_reid.catalog.errors import ReidError
+from spred_reid.service import pictures
 from spred_reid.service.installation import Installation
 
 
@@ -44,41 +44,11 @@ def describe(installation: Installation, crop_ids: Sequence[int]) -> list[Crop]:
     return [found[crop_id] for crop_id in dict.fromkeys(crop_ids)]
 
 
-def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
-    """The bytes as uploaded, of those crops that have not been deleted."""
-    with installation.database.read() as connection:
-        keys, blobs = crops.blob_keys(connection, crop_ids), installation.blobs
-        files = zip(keys, blobs.each(blobs.get, keys.values()), strict=True)
-        found = {crop_id: data for crop_id, data in files if data is not None}
-        for crop_id, key in crops.blob_keys(connection, list(keys.keys() - found)).items():
-            raise ReidError(
-                f"The image of crop {crop_id} has gone from the store. "
-                f"Put {blobs.place}/{key} back, or DELETE /crops/{crop_id}."
-            )
-    return found
-
-
-def crop_image(installation: Installation, crop_id: int) -> bytes:
-    if data := crop_images(installation, [crop_id]).get(crop_id):
-        return data
-    raise crops.not_found(crop_id)
-
-
 def delete_crop(installation: Installation, crop_id: int) -> None:
     """Delete a crop with its image, labels and vectors. No later query returns it."""
     with installation.database.write() as connection:
         crops.remove(connection, crop_id)
-    sweep_images(installation)
-
-
-def sweep_images(installation: Installation) -> None:
-    """Delete the images of deleted crops, including any that a crash left behind."""
-    with installation.database.read() as connection:
-        doomed = crops.doomed_blobs(connection)
-    for key in doomed:
-        installation.blobs.delete(key)
-        with installation.database.write() as connection:
-            crops.forget_blob(connection, key)
+    pictures.sweep(installation)
 
 
 def list_batches(

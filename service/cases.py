@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from spred_reid.catalog import crops, names
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.catalog.sheets import write_sheet
+from spred_reid.catalog.readers.sheets import write_sheet
 from spred_reid.catalog.tables import now
 from spred_reid.indexer import images
-from spred_reid.service.browse import crop_image, describe
+from spred_reid.service.browse import describe
 from spred_reid.service.installation import Installation
+from spred_reid.service.pictures import crop_image
 
 MAX_CROPS = 1000
 _MAX_BYTES = 512 * 2**20

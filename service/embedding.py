@@ -10,8 +10,8 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.service import artifacts
-from spred_reid.service.browse import crop_images
 from spred_reid.service.installation import Installation
+from spred_reid.service.pictures import crop_images
 from spred_reid.service.progress import Meter, Report, quiet
 
 _STRETCH = 2048  # consecutive crop ids, which one process embeds at a time

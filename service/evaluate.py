@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, Field
 
-from spred_reid.catalog import embeddings, releases, sources
+from spred_reid.catalog import embeddings, releases
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import InvalidInputError, NoReleaseError
+from spred_reid.catalog.readers import manifests
+from spred_reid.catalog.readers.records import Entry
 from spred_reid.catalog.releases import Release
-from spred_reid.catalog.sources import Entry
 from spred_reid.indexer import metrics
 from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.service import artifacts
@@ -77,7 +78,7 @@ def evaluate(
     report: Report = quiet,
 ) -> Evaluation:
     queries, gallery = (
-        sources.from_manifest(path, ["camera", "identity"])
+        list(manifests.on_this_machine(path, ["camera", "identity"]).entries)
         for path in (query_manifest, gallery_manifest)
     )
     return TestSet(queries, gallery).score(installation, release_id=release_id, report=report)

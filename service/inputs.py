@@ -27,7 +27,7 @@ _UNRELATED = {
     *("home", "timezone", "schedule", "max_upload_mib", "false_match_rate"),
     *("cores", "max_waiting_queries", "use_worker"),
     *("database_url", "blob_url", "milvus_url", "milvus_token"),
-    *("silent_after_hours", "webhook_url", "webhook_secret"),
+    *("site_timezones", "silent_after_hours", "webhook_url", "webhook_secret"),
     *("deadline", "weights_dir", "checkpoint", "backbone"),
 }
 

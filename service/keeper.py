@@ -6,7 +6,7 @@ import structlog
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.errors import NoReleaseError
-from spred_reid.service.browse import sweep_images
+from spred_reid.service import pictures
 from spred_reid.service.embedding import Backfill
 from spred_reid.service.gallery import LiveGallery
 
@@ -41,7 +41,7 @@ class Keeper(threading.Thread):
         self.join()
 
     def _tend(self) -> None:
-        sweep_images(self._live.installation)
+        pictures.sweep(self._live.installation)
         with self._live.installation.database.read() as connection:
             running = updates.latest(connection, state="running")
         elsewhere = self._live.installation.settings.use_worker

@@ -1,18 +1,25 @@
 """Record who crops show, and give the labels back."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from sqlalchemy import Connection
 
 from spred_reid.catalog import batches, crops, labels, names
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.catalog.sheets import read_sheet, write_sheet
+from spred_reid.catalog.readers import annotations
+from spred_reid.catalog.readers.records import File, Reading
+from spred_reid.catalog.readers.sheets import write_sheet
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.installation import Installation
+from spred_reid.service.preview import SAMPLE
+from spred_reid.service.progress import Meter, Report, quiet
 
 M = TypeVar("M", bound=BaseModel)
+_Resolved = tuple[int, int, str | None]  # a row, a crop id and an identity
 _EXPORT_COLUMNS = ("batch", "file", "identity", "site", "crop_id", "author", "labelled_at")
 
 
@@ -32,35 +39,67 @@ class RejectedRow(BaseModel):
     reason: str
 
 
+class Understood(BaseModel):
+    row: int
+    crop_id: int
+    identity: str | None
+
+
 class Labelled(BaseModel):
     accepted: int
     rejected: list[RejectedRow]
+    understood: list[Understood] | None = Field(None, exclude_if=lambda value: value is None)
+    """From a dry run, the first few."""
 
 
 def add_labels(installation: Installation, rows: Mapping[int, object], *, author: str) -> Labelled:
     """Record what should each be a `Statement`, keyed by the number to reject it under."""
     statements, reasons = validate(Statement, rows)
     for chunk in chunks(list(statements.items())):
-        reasons |= _record(installation, chunk, author)
+        with installation.database.read() as connection:
+            resolved = _resolve(connection, chunk, reasons)
+        _record(installation, resolved, author, reasons)
     return outcome(len(rows) - len(reasons), reasons)
 
 
 def import_labels(
-    installation: Installation, data: bytes, name: str, *, batch: str | None, author: str
+    installation: Installation,
+    file: File,
+    *,
+    batch: str | None,
+    author: str,
+    reading: Reading | None = None,
+    report: Report = quiet,
+    dry_run: bool = False,
 ) -> Labelled:
-    """Record a CSV sheet's labels. A row with no identity is a crop not labelled yet."""
+    """Record a sheet's or an annotation tool's labels. A row with no identity is passed over."""
     if batch:
         with installation.database.read() as connection:
             batch = batches.get(connection, names.clean(batch, "batch name")).name
-    sheet = read_sheet(data, name, ["file", "identity"], ["batch"])
-    rows = {
-        row: {"batch": batch} | cells
-        for row, cells, fault in sheet
-        if "identity" in cells and not fault
-    }
-    result = add_labels(installation, rows, author=author)
-    reasons = {rejected.row: rejected.reason for rejected in result.rejected}
-    return outcome(result.accepted, reasons | {row: fault for row, _, fault in sheet if fault})
+    rows = annotations.label_rows(file, reading or Reading())
+    meter, remaining = Meter(report, "Reading labels", len(rows)), iter(rows)
+    accepted, reasons, sample = 0, dict[int, str](), list[Understood]()
+    while chunk := list(islice(remaining, 2000)):
+        reasons |= {row.number: row.fault for row in chunk if row.fault}
+        statements = [
+            (number, Statement(**{"batch": batch} | cells))
+            for number, cells, fault in chunk
+            if "identity" in cells and not fault
+        ]
+        with installation.database.read() as connection:
+            resolved = _resolve(connection, statements, reasons)
+            resolved = _with_their_zeros(connection, resolved, reasons)
+        if dry_run:
+            accepted += len(resolved)
+            sample += [
+                Understood(row=r, crop_id=i, identity=who) for r, i, who in resolved[:SAMPLE]
+            ]
+        else:
+            accepted += _record(installation, resolved, author, reasons)
+        meter.advance(len(chunk))
+    result = outcome(accepted, reasons)
+    result.understood = sample[:SAMPLE] if dry_run else None
+    return result
 
 
 def export_labels(installation: Installation) -> Iterator[str]:
@@ -86,26 +125,56 @@ def outcome(accepted: int, reasons: Mapping[int, str]) -> Labelled:
     return Labelled(accepted=accepted, rejected=rejected)
 
 
-def _record(
-    installation: Installation, statements: Sequence[tuple[int, Statement]], author: str
-) -> dict[int, str]:
-    """Record statements in one transaction, and return why each of the others was rejected."""
+def _resolve(
+    connection: Connection, statements: Sequence[tuple[int, Statement]], reasons: dict[int, str]
+) -> list[_Resolved]:
+    """Those that name one crop. Why the others do not is added to `reasons`."""
     files = [names.spelled(statement.file) for _, statement in statements if statement.file]
-    with installation.database.read() as connection:
-        named = labels.crops_named(connection, files)
-    resolved, reasons = {}, {}
+    named = labels.crops_named(
+        connection, [guess for file in files for guess in names.guesses(file)]
+    )
+    resolved = []
     for row, statement in statements:
         try:
             who = (
                 None if statement.identity is None else names.clean(statement.identity, "identity")
             )
-            resolved[row] = _crop_id(statement, named), who
+            resolved.append((row, _crop_id(statement, named), who))
         except InvalidInputError as error:
             reasons[row] = str(error)
+    return resolved
+
+
+def _with_their_zeros(
+    connection: Connection, resolved: list[_Resolved], reasons: dict[int, str]
+) -> list[_Resolved]:
+    """Without any identity such as 7 that would replace a 007, as spreadsheets make it."""
+    numbers = [(crop_id, who) for _, crop_id, who in resolved if who and who.isdigit()]
+    known = crops.describe(connection, [crop_id for crop_id, _ in numbers])
+    before = ((who, known[i].identity or "") for i, who in numbers if i in known)
+    stripped = {
+        who: old
+        for who, old in before
+        if old != who and old.endswith(who) and not old.removesuffix(who).strip("0")
+    }
+    for row, _, who in resolved:
+        if who in stripped:
+            reasons[row] = (
+                f"A spreadsheet seems to have turned the identity {stripped[who]} into {who}. "
+                "Format the column as text, or if this is meant, rename the identity."
+            )
+    return [statement for statement in resolved if statement[2] not in stripped]
+
+
+def _record(
+    installation: Installation, resolved: Sequence[_Resolved], author: str, reasons: dict[int, str]
+) -> int:
+    """In one transaction. Gives how many of the crops were there."""
     with installation.database.write() as connection:
-        present = labels.append(connection, list(resolved.values()), labels.Why(author))
-    gone = {row: crop_id for row, (crop_id, _) in resolved.items() if crop_id not in present}
-    return reasons | {row: str(crops.not_found(crop_id)) for row, crop_id in gone.items()}
+        present = labels.append(connection, [said[1:] for said in resolved], labels.Why(author))
+    gone = {row: crop_id for row, crop_id, _ in resolved if crop_id not in present}
+    reasons |= {row: str(crops.not_found(crop_id)) for row, crop_id in gone.items()}
+    return len(resolved) - len(gone)
 
 
 def _crop_id(statement: Statement, named: Mapping[str, Sequence[tuple[str, str, int]]]) -> int:
@@ -115,14 +184,12 @@ def _crop_id(statement: Statement, named: Mapping[str, Sequence[tuple[str, str, 
         raise InvalidInputError("It names no crop. Give a file, or a crop_id.")
     file = names.clean_file(statement.file)
     wanted = statement.batch and names.clean(statement.batch, "batch name")
-    found = names.closest(
-        file,
-        (
-            (name, crop_id)
-            for batch, name, crop_id in named.get(names.base(file), ())
-            if not wanted or batch == wanted
-        ),
-    )
+    for guess in names.guesses(file):
+        alike = named.get(names.base(guess), ())
+        if found := names.closest(
+            guess, ((n, i) for batch, n, i in alike if not wanted or batch == wanted)
+        ):
+            break
     where = f" in batch {wanted!r}" if wanted else ""
     if not found:
         raise InvalidInputError(f"No crop{where} came as {file!r}. Ingest it, or mend the name.")

@@ -6,9 +6,9 @@ from statistics import fmean
 
 from pydantic import BaseModel, Field
 
-from spred_reid.catalog.datasets import Dataset
 from spred_reid.catalog.errors import InvalidInputError, ReidError
-from spred_reid.catalog.sources import Entry
+from spred_reid.catalog.readers.datasets import Dataset
+from spred_reid.catalog.readers.records import Entry, Source
 from spred_reid.catalog.updates import Outcome
 from spred_reid.service import evaluate, release, update
 from spred_reid.service.evaluate import Evaluation
@@ -101,7 +101,9 @@ def _learn(
     note: Callable[[str], None],
 ) -> Night:
     defaults = Defaults(batch=name, site=site, use="train")
-    for rejected in ingest(installation, entries, defaults, author=site, report=report).rejected:
+    for rejected in ingest(
+        installation, Source.of(entries), defaults, author=site, report=report
+    ).rejected:
         note(f"Left out {rejected.file!r}: {rejected.reason}")
     started = time.monotonic()
     result = update.run(installation, update.enqueue(installation, options), report, note)

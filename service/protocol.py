@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spred_reid.catalog.datasets import Dataset
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.catalog.sources import Entry
+from spred_reid.catalog.readers.datasets import Dataset
+from spred_reid.catalog.readers.records import Entry
 
 _LABELS_EACH = 2
 

@@ -18,10 +18,10 @@ from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.indexer.calibration import Threshold
 from spred_reid.indexer.index import Filter, Hits
 from spred_reid.indexer.rerank import CANDIDATES, rerank
-from spred_reid.service.browse import crop_image
 from spred_reid.service.cameras import silent
 from spred_reid.service.gallery import Gallery, LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.pictures import crop_image
 
 MAX_K = 1000
 MAX_IMAGES = 32

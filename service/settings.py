@@ -22,6 +22,7 @@ from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
+    SettingsError,
     TomlConfigSettingsSource,
 )
 from sqlalchemy import URL, make_url
@@ -45,6 +46,7 @@ class Settings(BaseSettings):
     home: Path = Path("spred-data")
     device: Literal["auto", "cpu", "cuda"] = "auto"
     timezone: ZoneInfo = Field(default_factory=lambda: ZoneInfo(get_localzone_name() or "UTC"))
+    site_timezones: dict[str, ZoneInfo] = {}
     schedule: str = "0 2 * * *"
     max_upload_mib: PositiveInt = 512
     false_match_rate: Share = 0.01
@@ -92,6 +94,9 @@ class Settings(BaseSettings):
         if self.database_url:
             return make_url(self.database_url).set(drivername="postgresql+psycopg")
         return URL.create("sqlite", database=str(self.home / "catalog.db"))
+
+    def zone_of(self, site: str) -> ZoneInfo:
+        return self.site_timezones.get(site, self.timezone)
 
     @property
     def usable_cores(self) -> int:
@@ -148,6 +153,8 @@ class Settings(BaseSettings):
     def load(cls, **overrides: Any) -> Self:
         try:
             return cls(**overrides)
+        except SettingsError as error:
+            raise InvalidInputError(f"Bad setting: {error}. Write it as JSON.") from error
         except tomllib.TOMLDecodeError as error:
             raise InvalidInputError(f"spred.toml is not valid TOML: {error}. Mend it.") from error
         except ValidationError as error:

@@ -15,9 +15,9 @@ from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service import artifacts, deadline, fusion
-from spred_reid.service.browse import crop_images
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
+from spred_reid.service.pictures import crop_images
 from spred_reid.service.progress import Report
 from spred_reid.trainer.job import UNKNOWN, DeclinedError, Event, Job, Stage, Workspace
 

@@ -15,8 +15,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spred_reid.catalog import sources
-from spred_reid.service import access, embedding, ingest, label, update
+from spred_reid.catalog.readers import sources
+from spred_reid.catalog.readers.files import in_memory
+from spred_reid.catalog.readers.records import Reading
+from spred_reid.service import access, browse, embedding, ingest, label, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
@@ -64,24 +66,42 @@ def rows_of(manifest):
         return list(csv.DictReader(stream))
 
 
-def put(home, files, **defaults):
+def given(has_camera=True, manifest=None, annotations=None, **reading):
+    """What comes with some files. The manifest and the annotations are bytes."""
+    described = (data and in_memory("described", data) for data in (manifest, annotations))
+    return sources.Given(ingest.read_frame, Reading(**reading), has_camera, *described)
+
+
+def put(home, files, how=None, dry_run=False, **defaults):
     """Ingest {name: bytes}."""
-    uploads = [(name, io.BytesIO(data)) for name, data in files.items()]
-    entries = sources.from_uploads(uploads, None, [])
-    return ingest.ingest(home, entries, ingest.Defaults(**defaults), author="test")
+    uploads = [in_memory(name, data) for name, data in files.items()]
+    with sources.from_files(uploads, how or given()) as source:
+        return ingest.ingest(
+            home, source, ingest.Defaults(**defaults), author="test", dry_run=dry_run
+        )
 
 
-def put_manifest(home, manifest, **defaults):
-    entries = sources.from_path(manifest)
-    result = ingest.ingest(home, entries, ingest.Defaults(**defaults), author="test")
+def put_manifest(home, path, how=None, **defaults):
+    with sources.from_path(path, how or given()) as source:
+        result = ingest.ingest(home, source, ingest.Defaults(**defaults), author="test")
     embedding.catch_up(home)
     return result
 
 
+def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **reading):
+    file = in_memory(name, data if isinstance(data, bytes) else data.encode())
+    return label.import_labels(
+        home, file, batch=batch, author="test", reading=Reading(**reading), dry_run=dry_run
+    )
+
+
+def stored(home):
+    return browse.list_crops(home, batch=None, after=0, limit=1000).crops
+
+
 def put_night(home, dataset, batch, site=None):
     put_manifest(home, dataset / "train.csv", batch=batch, site=site, use="train")
-    sheet = (dataset / "labels.csv").read_bytes()
-    label.import_labels(home, sheet, "labels.csv", batch=batch, author="test")
+    load_labels(home, (dataset / "labels.csv").read_bytes(), batch)
 
 
 def run_update(home, **options):

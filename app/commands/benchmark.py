@@ -41,7 +41,7 @@ def benchmark(
     Your own installation is not touched.
     """
     from spred_reid.app.commands.plot import draw
-    from spred_reid.catalog.datasets import Dataset
+    from spred_reid.catalog.readers.datasets import Dataset
     from spred_reid.service import lifelong
     from spred_reid.service.options import Options
     from spred_reid.service.protocol import Protocol

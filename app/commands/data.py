@@ -1,78 +1,69 @@
-"""Getting crops and labels in and out."""
+"""Labels and batches."""
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Json, out
+from spred_reid.app.commands.terminal import DryRun, Encoding, IdentityField, Json, out
+from spred_reid.catalog.readers.records import Reading
 
 labels = typer.Typer(help="Import and export labels.", no_args_is_help=True)
 batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
-_NOTHING_USABLE = 2
-
-
-def ingest(
-    path: Annotated[Path, typer.Argument(help="A folder, an image, or a CSV manifest.")],
-    batch: Annotated[str | None, typer.Option(help="Made from the path unless given.")] = None,
-    site: Annotated[str | None, typer.Option(help="`default` unless given.")] = None,
-    camera: Annotated[str | None, typer.Option(help="For crops that name none.")] = None,
-    use: Annotated[
-        Literal["both", "train", "search"] | None, typer.Option(help="`both` unless given.")
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Store crops and make them searchable.
-
-    A manifest has the columns file and camera, and may have captured_at, track and identity.
-    """
-    from spred_reid.catalog import sources
-    from spred_reid.service import embedding
-    from spred_reid.service.ingest import Defaults, batch_name_for, ingest
-
-    entries = sources.from_path(path, required=[] if camera else ["camera"])
-    defaults = Defaults(batch or batch_name_for(path, site), site, use, camera)
-    home = terminal.open_installation()
-    with terminal.progress() as report:
-        result = ingest(home, entries, defaults, author=terminal.author(), report=report)
-        embedding.catch_up(home, report)
-    if json:
-        terminal.print_json(result, exclude={"crop_ids"})
-    else:
-        for rejected in result.rejected:
-            out.print(f"Rejected {rejected.file!r}: {rejected.reason}", soft_wrap=True)
-        out.print(
-            f"Batch {result.batch}: {result.accepted} accepted, {result.duplicates} duplicates, "
-            f"{len(result.rejected)} rejected."
-        )
-    if not result.crop_ids:
-        raise typer.Exit(_NOTHING_USABLE)
 
 
 @labels.command("import")
 def import_labels(
-    file: Annotated[Path, typer.Argument(help="A CSV with the columns file and identity.")],
+    file: Annotated[
+        Path, typer.Argument(help="A sheet of file and identity, or a Label Studio or CVAT export.")
+    ],
     batch: Annotated[str | None, typer.Option(help="Look for the files in this batch.")] = None,
+    encoding: Encoding = None,
+    identity_field: IdentityField = None,
+    dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
     """Record who crops show."""
-    from spred_reid.catalog import sheets, sources
+    from spred_reid.catalog.readers.files import on_disk
     from spred_reid.service import label
 
-    data = sources.read_file(file, sheets.MAX_BYTES + 1)
-    result = label.import_labels(
-        terminal.open_installation(), data, file.name, batch=batch, author=terminal.author()
-    )
+    with terminal.progress() as report:
+        result = label.import_labels(
+            terminal.open_installation(),
+            on_disk(file),
+            batch=batch,
+            author=terminal.author(),
+            reading=Reading(encoding=encoding, identity_field=identity_field),
+            report=report,
+            dry_run=dry_run,
+        )
     if json:
         terminal.print_json(result)
     else:
         for rejected in result.rejected:
             out.print(f"Rejected row {rejected.row}: {rejected.reason}", soft_wrap=True)
-        out.print(f"{result.accepted} labels accepted, {len(result.rejected)} rejected.")
+        if result.understood:
+            rows = [(row.row, row.crop_id, row.identity) for row in result.understood]
+            terminal.print_table(["row", "crop", "identity"], rows)
+        stored = " Nothing was stored." if dry_run else ""
+        out.print(f"{result.accepted} labels accepted, {len(result.rejected)} rejected.{stored}")
     if not result.accepted:
-        raise typer.Exit(_NOTHING_USABLE)
+        raise typer.Exit(terminal.NOTHING_USABLE)
+
+
+@labels.command("tasks")
+def export_tasks(
+    file: Annotated[typer.FileBinaryWrite, typer.Argument(help="The zip to write.")],
+    batch: str | None = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**7)] = 1000,
+) -> None:
+    """Write the newest unlabelled crops, with tasks and an interface for Label Studio."""
+    from spred_reid.service.tasks import write_tasks
+
+    count = write_tasks(terminal.open_installation(), file, batch=batch, limit=limit)
+    terminal.err.print(f"Wrote {count} tasks.")
 
 
 @labels.command("export")

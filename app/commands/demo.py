@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from spred_reid.app.commands import data, learning, searching, serving, terminal
+from spred_reid.app.commands import data, ingesting, learning, searching, serving, terminal
 from spred_reid.app.commands.terminal import err
 from spred_reid.catalog.errors import InvalidInputError
 
@@ -28,8 +28,8 @@ def demo(port: serving.Port = 8000) -> None:
         os.environ["SPRED_HOME"] = str(folder / "home")  # never the user's own installation
         err.rule("Drawing synthetic people under four cameras")
         example = write_dataset(folder)
-        data.ingest(folder / "train.csv", batch="synthetic-street", use="train")
-        data.ingest(folder / "gallery.csv", batch="synthetic-gallery", use="search")
+        ingesting.ingest(folder / "train.csv", batch="synthetic-street", use="train")
+        ingesting.ingest(folder / "gallery.csv", batch="synthetic-gallery", use="search")
         data.import_labels(folder / "labels.csv")
         err.rule("Learning")
         learning.update(iterations=48)

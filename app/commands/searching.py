@@ -21,7 +21,7 @@ def query(
     json: Json = False,
 ) -> None:
     """Rank the stored crops by likeness to a person."""
-    from spred_reid.catalog.sources import read_file
+    from spred_reid.catalog.readers.files import read_file
     from spred_reid.indexer.images import MAX_BYTES
     from spred_reid.service.gallery import LiveGallery
     from spred_reid.service.search import Query, search

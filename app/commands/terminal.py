@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from spred_reid.service.progress import Report
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what is understood; store nothing.")]
+Encoding = Annotated[str | None, typer.Option(help="Of text that is not Unicode or Windows-1252.")]
+IdentityField = Annotated[
+    str | None, typer.Option(help="The annotations' field that names people.")
+]
+NOTHING_USABLE = 2  # an exit code
 
 # Markup is off, so that a name such as [red] stays text.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -67,7 +73,10 @@ def print_json(result: "BaseModel | Sequence[BaseModel]", exclude: set[str] | No
     def plain(model: "BaseModel") -> object:
         return model.model_dump(mode="json", by_alias=True, exclude=exclude)
 
-    print(json.dumps(list(map(plain, result)) if isinstance(result, Sequence) else plain(result)))
+    print(
+        json.dumps(list(map(plain, result)) if isinstance(result, Sequence) else plain(result)),
+        flush=True,
+    )
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

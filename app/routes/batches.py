@@ -1,56 +1,78 @@
 """Uploading crops, and the batches that they arrive in."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Body, File, Form, UploadFile
+from fastapi import APIRouter, Body, File, Form, Response, UploadFile
 
 from spred_reid.app.guard import allow, require
-from spred_reid.app.routes.context import After, Home, Limit
-from spred_reid.catalog import sources
+from spred_reid.app.routes.context import After, Home, Limit, as_file
 from spred_reid.catalog.batches import Use
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.keys import Holder
+from spred_reid.catalog.readers import sources
+from spred_reid.catalog.readers.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
 from spred_reid.service import browse, ingest
 
 router = APIRouter(prefix="/batches", tags=["crops"])
 Text = Annotated[str | None, Form()]
+_REASONS_SHOWN = 20
 
 
-@router.post("", status_code=201)
+@router.post(
+    "", status_code=201, responses={200: {"model": ingest.Ingested, "description": "A dry run."}}
+)
 def upload(
     home: Home,
     holder: Annotated[Holder, allow("camera")],
-    files: Annotated[list[UploadFile], File(description="Up to 1,000 files in a request.")],
+    response: Response,
+    files: Annotated[
+        list[UploadFile], File(description="Up to 1,000 images or archives, or a video.")
+    ],
     manifest: Annotated[UploadFile | None, File()] = None,
+    annotations: Annotated[
+        UploadFile | None, File(description="MOT, CVAT or Label Studio.")
+    ] = None,
     name: Text = None,
     site: Text = None,
     camera: Text = None,
     captured_at: Annotated[list[str] | None, Form(description="One for all, or one each.")] = None,
     track: Text = None,
     use: Annotated[Use | None, Form()] = None,
+    layout: Annotated[Layout, Form()] = "auto",
+    split: Annotated[Split | None, Form()] = None,
+    per_track: Annotated[int, Form(ge=0)] = PER_TRACK,
+    fps: Annotated[float | None, Form(ge=0.001, le=10_000)] = None,
+    date_order: Annotated[DateOrder | None, Form()] = None,
+    encoding: Text = None,
+    identity_field: Text = None,
+    dry_run: Annotated[bool, Form()] = False,
 ) -> ingest.Ingested:
     """Store crops, which become searchable moments later. The same name again appends."""
-    entries = sources.from_uploads(
-        [(file.filename or "", file.file) for file in files],
-        manifest.file.read() if manifest else None,
-        required=[] if camera else ["camera"],
-    )
-    if any(entry.identity for entry in entries):
-        require(holder, to="send a manifest that labels crops")
+    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
+    described = (as_file(file) if file else None for file in (manifest, annotations))
+    given = sources.Given(ingest.read_frame, reading, bool(camera), *described)
     times = captured_at or [""]
-    if len(times) > 1:
-        if manifest or len(times) != len(files):
-            raise InvalidInputError(
-                "Give `captured_at` once, or once for each file and no manifest."
-            )
-        entries = [replace(e, captured_at=time) for e, time in zip(entries, times, strict=True)]
     defaults = ingest.Defaults(name, site, use, camera, None if times[1:] else times[0], track)
-    result = ingest.ingest(home, entries, defaults, author=holder.name)
-    if not result.crop_ids:
-        reasons = (f"{rejected.file}: {rejected.reason}" for rejected in result.rejected)
+    with sources.from_files(list(map(as_file, files)), given) as source:
+        if source.names_people:
+            require(holder, to="send what labels crops")
+        if times[1:]:
+            if source.format != "images" or not len(times) == len(files) == source.count:
+                raise InvalidInputError("Give `captured_at` once, or once for each plain image.")
+            source = replace(source, entries=_timed(source.entries, times))
+        result = ingest.ingest(home, source, defaults, author=holder.name, dry_run=dry_run)
+    if dry_run:
+        response.status_code = 200
+    elif not result.crop_ids:
+        reasons = (f"{r.file}: {r.reason}" for r in result.rejected[:_REASONS_SHOWN])
         raise InvalidInputError(f"No file was usable. {' '.join(reasons)}")
     return result
+
+
+def _timed(entries: Iterable[Entry], times: list[str]) -> Iterator[Entry]:
+    return (replace(entry, captured_at=time) for entry, time in zip(entries, times, strict=True))
 
 
 @router.get("", dependencies=[allow("annotator", "investigator")])

@@ -4,9 +4,12 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 from pydantic import Field
+from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
 from spred_reid.catalog.keys import Holder
+from spred_reid.catalog.readers.files import uploaded
+from spred_reid.catalog.readers.records import File
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
@@ -20,6 +23,10 @@ async def _live(request: Request) -> LiveGallery:
 
 async def _installation(request: Request) -> Installation:
     return (await _live(request)).installation
+
+
+def as_file(upload: UploadFile) -> File:
+    return uploaded(upload.filename or "the upload", upload.file)
 
 
 Live = Annotated[LiveGallery, Depends(_live)]

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from spred_reid.app.guard import allow
 from spred_reid.app.routes.context import After, Home, Id, Limit
 from spred_reid.indexer import images
-from spred_reid.service import browse
+from spred_reid.service import browse, pictures
 
 router = APIRouter(prefix="/crops", tags=["crops"])
 _VIEWERS = allow("annotator", "investigator")
@@ -19,11 +19,12 @@ def list_crops(
 
 
 @router.get("/{crop_id}/image", dependencies=[_VIEWERS], response_class=Response)
-def image(home: Home, crop_id: Id) -> Response:
-    """The bytes as they were uploaded."""
-    data = browse.crop_image(home, crop_id)
+def image(home: Home, crop_id: Id, viewable: bool = False) -> Response:
+    """The bytes as they were uploaded; with `viewable`, a JPEG of a TIFF or a HEIC."""
+    data = pictures.crop_image(home, crop_id)
+    data, media_type = images.for_browser(data) if viewable else (data, images.media_type(data))
     headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-store"}
-    return Response(data, headers=headers, media_type=images.media_type(data))
+    return Response(data, headers=headers, media_type=media_type)
 
 
 @router.delete("/{crop_id}", status_code=204, dependencies=[allow()])

@@ -1,6 +1,10 @@
 """Sending labels, as JSON or as a sheet, getting them back, and pairs."""
 
-from fastapi import APIRouter, Request
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, SkipValidation, ValidationError
@@ -8,17 +12,26 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Annotator, Home, Limit
+from spred_reid.app.routes.context import Annotator, Home, Limit, as_file
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.service import label, pairs
+from spred_reid.catalog.readers.records import Reading
+from spred_reid.service import label, pairs, tasks
 from spred_reid.service.pairs import PairStatement
 
+T = TypeVar("T")
 router = APIRouter(prefix="/labels", tags=["labels"])
 
 
 class Statements(BaseModel):
     labels: list[object]
     """Checked one by one, so that a bad one does not take the others with it."""
+
+
+class Import(BaseModel):
+    batch: str | None = None
+    encoding: str | None = None
+    identity_field: str | None = None
+    dry_run: bool = False
 
 
 class Pairs(BaseModel):
@@ -31,7 +44,7 @@ _BODIES: dict[str, dict[str, object]] = {
     "application/json": {"labels": {"type": "array", "items": label.Statement.model_json_schema()}},
     "multipart/form-data": {
         "file": {"type": "string", "format": "binary"},
-        "batch": {"type": "string"},
+        **Import.model_json_schema()["properties"],
     },
 }
 _CONTENT = {
@@ -45,25 +58,55 @@ async def add_labels(home: Home, holder: Annotator, request: Request) -> label.L
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:
-            sheet, batch = form.get("file"), form.get("batch")
-            if not isinstance(sheet, UploadFile) or isinstance(batch, UploadFile):
-                raise InvalidInputError("Send the CSV as the file `file`, and `batch` as text.")
-            data, name = await sheet.read(), sheet.filename or "The sheet"
-        return await run_in_threadpool(
-            label.import_labels, home, data, name, batch=batch, author=holder.name
-        )
-    try:
-        body = Statements.model_validate_json(await request.body())
-    except ValidationError as error:
-        raise RequestValidationError(error.errors()) from error
+            file = form.get("file")
+            if not isinstance(file, UploadFile):
+                raise InvalidInputError("Send the labels as the file `file`.")
+            asked = _validated(lambda: Import.model_validate({k: v for k, v in form.items() if v}))
+            return await run_in_threadpool(
+                label.import_labels,
+                home,
+                as_file(file),
+                batch=asked.batch,
+                author=holder.name,
+                reading=Reading(encoding=asked.encoding, identity_field=asked.identity_field),
+                dry_run=asked.dry_run,
+            )
+    data = await request.body()
+    body = _validated(lambda: Statements.model_validate_json(data))
     rows = dict(enumerate(body.labels, start=1))
     return await run_in_threadpool(label.add_labels, home, rows, author=holder.name)
 
 
-@router.get("", dependencies=[allow("annotator")], response_class=StreamingResponse)
+@router.get(
+    "",
+    dependencies=[allow("annotator")],
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/csv": {}}}},
+)
 def export_labels(home: Home) -> StreamingResponse:
     """The labels that stand, as CSV."""
     return StreamingResponse(label.export_labels(home), media_type="text/csv")
+
+
+@router.get(
+    "/tasks",
+    dependencies=[allow("annotator")],
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/zip": {}}}},
+)
+def export_tasks(
+    home: Home, batch: str | None = None, limit: Annotated[int, Query(ge=1, le=100_000)] = 1000
+) -> StreamingResponse:
+    """A zip of unlabelled crops, with tasks and an interface for Label Studio."""
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed once sent)
+    tasks.write_tasks(home, spool, batch=batch, limit=limit)
+
+    def blocks() -> Iterator[bytes]:
+        with spool:
+            spool.seek(0)
+            yield from iter(lambda: spool.read(2**20), b"")
+
+    return StreamingResponse(blocks(), media_type="application/zip")
 
 
 @router.post("/pairs")
@@ -76,3 +119,10 @@ def add_pairs(home: Home, holder: Annotator, body: Pairs) -> label.Labelled:
 def suggestions(home: Home, limit: Limit = 50) -> list[pairs.Suggestion]:
     """Pairs from different cameras that likely show one person. Answer with POST /labels/pairs."""
     return pairs.suggestions(home, limit)
+
+
+def _validated(parse: Callable[[], T]) -> T:
+    try:
+        return parse()
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from error

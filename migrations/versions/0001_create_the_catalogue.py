@@ -48,13 +48,16 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "stale_blobs",
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("blob", name="pk_stale_blobs"),
+    )
+    op.create_table(
         "tombstones",
         sa.Column("crop_id", ID, autoincrement=False, nullable=False),
         sa.Column("change", sa.BigInteger(), nullable=False),
-        sa.Column("blob", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("crop_id", name="pk_tombstones"),
     )
-    op.create_index("ix_tombstones_blob", "tombstones", ["blob"])
     op.create_index("ix_tombstones_change", "tombstones", ["change"])
     op.create_table(
         "updates",
@@ -232,6 +235,8 @@ def upgrade() -> None:
         sa.Column("file", sa.Text(), nullable=False),
         sa.Column("captured_at", sa.DateTime(), nullable=True),
         sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("start", sa.Integer(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -248,6 +253,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_crops_batch_id", "crops", ["batch_id"])
+    op.create_index("ix_crops_blob", "crops", ["blob"])
     op.create_index("ix_crops_camera_id_created_at", "crops", ["camera_id", "created_at"])
     op.create_index("ix_crops_digest", "crops", ["digest"])
     op.create_index("ix_crops_track_id", "crops", ["track_id"])

@@ -71,10 +71,12 @@ def test_the_first_day_leads_from_nothing_to_a_search(empty, street, sign_in):
         expect(page.get_by_text("There is no model yet")).to_be_visible()
         for camera in sorted({row["camera"] for row in rows}):
             files = [street / row["file"] for row in rows if row["camera"] == camera]
-            page.get_by_label("Pictures").set_input_files([*files, street / "query.csv"])
+            page.get_by_label("Pictures or archives").set_input_files(
+                [*files, street / "query.csv"]
+            )
             page.get_by_label("Camera", exact=True).fill(camera)
             press(page, "Upload")
-            expect(page.get_by_label("Pictures")).to_have_value("")
+            expect(page.get_by_label("Pictures or archives")).to_have_value("")
             expect(page.locator("#uploaded")).to_contain_text(f"{len(files)} were stored")
             expect(page.locator("#uploaded")).to_contain_text("query.csv: it is not an image")
         expect(page.locator("#stored")).to_have_text("200 crops")

@@ -48,3 +48,9 @@ def test_a_time_that_needs_a_guess_is_refused(text):
 def test_anything_else_is_a_time_or_a_clear_error(text):
     with contextlib.suppress(InvalidInputError):
         assert parse_time(text, BERLIN).tzinfo is UTC
+
+
+@pytest.mark.parametrize("text", ["2027-10-31 02:30", "28.03.2027 02:30", "46053,58"])
+def test_a_repeated_or_skipped_hour_and_a_count_of_days_are_not_guessed(text):
+    with pytest.raises(InvalidInputError, match=r"clocks changed|count of days"):
+        parse_time(text, ZoneInfo("Europe/Berlin"))

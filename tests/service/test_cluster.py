@@ -11,7 +11,7 @@ from sqlalchemy import text
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.errors import ConflictError, InvalidInputError
-from spred_reid.service import browse, embedding, label, release, update
+from spred_reid.service import browse, embedding, label, pictures, release, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.move import move
 from spred_reid.service.options import Options
@@ -44,7 +44,7 @@ def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, 
     )
     assert list(label.export_labels(there)) == list(label.export_labels(retrained))
     assert release.list_releases(there) == release.list_releases(retrained)
-    assert browse.crop_image(there, 1) == browse.crop_image(retrained, 1)
+    assert pictures.crop_image(there, 1) == pictures.crop_image(retrained, 1)
     assert put(there, {"new.png": noise(2)}).crop_ids == [newest + 1]
     with pytest.raises(ConflictError, match="already holds"):
         move(settings)

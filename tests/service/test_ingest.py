@@ -1,26 +1,20 @@
-import io
 import os
 
 import pytest
 
-from spred_reid.catalog import sources
 from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.service import browse, ingest, label
-from support import noise, put, put_manifest
-
-
-def stored(home):
-    return browse.list_crops(home, batch=None, after=0, limit=1000).crops
+from spred_reid.service import browse, label, pictures
+from support import given, noise, put, put_manifest, stored
 
 
 def stored_images(home):
-    return list(home.blobs.keys())
+    return b"".join(map(home.blobs.get, home.blobs.keys()))
 
 
 def test_a_bad_file_is_rejected_by_name_and_the_rest_goes_in(anywhere):
     result = put(anywhere, {"a.png": noise(1), "cut.png": noise(2)[:90], "notes.jpg": b"hello"})
     assert (result.accepted, [r.file for r in result.rejected]) == (1, ["cut.png", "notes.jpg"])
-    assert browse.crop_image(anywhere, result.crop_ids[0]) == noise(1)
+    assert pictures.crop_image(anywhere, result.crop_ids[0]) == noise(1)
 
 
 def test_a_batch_of_nothing_usable_is_not_created(anywhere):
@@ -33,7 +27,7 @@ def test_a_retry_is_harmless(anywhere):
     first, second = put(anywhere, files, batch="b"), put(anywhere, files, batch="b")
     assert [(r.accepted, r.duplicates) for r in (first, second)] == [(2, 1), (0, 3)]
     assert first.crop_ids == second.crop_ids
-    assert len(stored_images(anywhere)) == 2
+    assert stored_images(anywhere) == noise(1) + noise(2)
 
 
 @pytest.mark.parametrize("change", [{"camera": "x"}, {"site": "x"}, {"captured_at": "2027-01-01"}])
@@ -101,22 +95,23 @@ def test_a_manifest_sent_again_does_not_undo_a_correction(anywhere, tmp_path):
 def test_an_uploaded_manifest_names_only_uploads(anywhere, tmp_path):
     (tmp_path / "secret.png").write_bytes(noise(0))
     manifest = f"file,camera\nday/a.png,1\n{tmp_path}/secret.png,1\n".encode()
-    uploads = [("a.png", io.BytesIO(noise(1))), ("extra.png", io.BytesIO(noise(2)))]
-    entries = sources.from_uploads(uploads, manifest, ["camera"])
-    result = ingest.ingest(anywhere, entries, ingest.Defaults(), author="test")
+    result = put(anywhere, {"a.png": noise(1), "extra.png": noise(2)}, given(manifest=manifest))
     assert [crop.file for crop in stored(anywhere)] == ["day/a.png"]
     assert [r.file for r in result.rejected] == [f"{tmp_path}/secret.png", "extra.png"]
 
 
 def test_one_upload_never_stands_for_two_files_of_a_manifest(anywhere):
     manifest = b"file,camera\nnorth/1.png,north\nsouth/1.png,south\n"
-    entries = sources.from_uploads([("1.png", io.BytesIO(noise(1)))], manifest, ["camera"])
-    result = ingest.ingest(anywhere, entries, ingest.Defaults(), author="test")
+    result = put(anywhere, {"1.png": noise(1)}, given(manifest=manifest))
     assert (result.accepted, len(result.rejected)) == (0, 2)
 
 
 def test_deleting_a_crop_removes_its_image_and_never_reuses_its_id(anywhere):
-    (first,) = put(anywhere, {"a.png": noise(1)}).crop_ids
-    browse.delete_crop(anywhere, first)
-    assert stored_images(anywhere) == []
-    assert put(anywhere, {"a.png": noise(1)}).crop_ids == [first + 1]
+    first, second, last = put(anywhere, {f"{n}.png": noise(n) for n in range(3)}).crop_ids
+    browse.delete_crop(anywhere, second)
+    assert stored_images(anywhere) == noise(0) + noise(2)
+    assert pictures.crop_image(anywhere, last) == noise(2)
+    for crop_id in (first, last):
+        browse.delete_crop(anywhere, crop_id)
+    assert list(anywhere.blobs.keys()) == []
+    assert put(anywhere, {"a.png": noise(1)}).crop_ids == [last + 1]

@@ -3,15 +3,11 @@ import pytest
 from spred_reid.catalog import crops
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.service import browse, label
-from support import noise, open_home, put
+from support import load_labels, noise, open_home, put
 
 
 def say(home, *statements):
     return label.add_labels(home, dict(enumerate(statements, 1)), author="test")
-
-
-def load(home, text, batch=None):
-    return label.import_labels(home, text.encode(), "sheet.csv", batch=batch, author="test")
 
 
 def identities(home):
@@ -32,7 +28,7 @@ def test_the_latest_stands_and_undo_is_one_more_entry(anywhere):
 
 def test_a_retry_adds_nothing(anywhere):
     put(anywhere, {"a.png": noise(1)})
-    assert [load(anywhere, "file,identity\na.png,x").accepted for _ in range(2)] == [1, 1]
+    assert [load_labels(anywhere, "file,identity\na.png,x").accepted for _ in range(2)] == [1, 1]
     assert entries(anywhere) == 1
 
 
@@ -49,12 +45,12 @@ def test_a_label_covers_its_track_but_not_the_same_number_elsewhere(anywhere):
 def test_an_ambiguous_name_is_rejected_until_the_batch_settles_it(anywhere):
     put(anywhere, {"day/a.png": noise(1)}, batch="mon")
     put(anywhere, {"day/a.png": noise(2)}, batch="tue")
-    (rejected,) = load(anywhere, "file,identity\nday/a.png,x").rejected
+    (rejected,) = load_labels(anywhere, "file,identity\nday/a.png,x").rejected
     assert (rejected.row, "ambiguous" in rejected.reason) == (2, True)
-    load(anywhere, "file,identity\nA.PNG,x", batch="tue")
+    load_labels(anywhere, "file,identity\nA.PNG,x", batch="tue")
     assert identities(anywhere) == [None, "x"]
     with pytest.raises(NotFoundError, match="no batch 'wed'"):
-        load(anywhere, "file,identity\na.png,x", batch="wed")
+        load_labels(anywhere, "file,identity\na.png,x", batch="wed")
 
 
 def test_a_duplicate_can_be_labelled_by_the_name_it_came_under(anywhere):
@@ -79,5 +75,5 @@ def test_an_export_imports_back_unchanged(anywhere, tmp_path):
         put(home, {"a.png": noise(3)}, batch="tue")
     names = ["=cmd()", 'Zoë "Z", 李', "007"]
     say(anywhere, *({"crop_id": n, "identity": name} for n, name in enumerate(names, 1)))
-    load(other, "".join(label.export_labels(anywhere)))
+    load_labels(other, "".join(label.export_labels(anywhere)))
     assert identities(other) == names

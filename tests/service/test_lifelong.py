@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 from PIL import Image
 
-from spred_reid.catalog.datasets import Dataset
 from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.catalog.readers.datasets import Dataset
 from spred_reid.service.protocol import Protocol
 from support import COMMAND, noise, rows_of
 

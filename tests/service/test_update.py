@@ -17,7 +17,7 @@ from spred_reid.service import browse, fusion, inputs, label, release, training,
 from spred_reid.service.evaluate import evaluate
 from spred_reid.service.options import Options
 from spred_reid.trainer.job import Workspace
-from support import ask, noise, put, put_manifest, put_night, reopen, run_update
+from support import ask, load_labels, noise, put, put_manifest, put_night, reopen, run_update
 
 
 def results(view):
@@ -120,7 +120,7 @@ def test_with_nothing_new_the_update_is_skipped_with_the_counts(trained):
 
 def test_a_batch_is_pending_again_when_it_gains_a_label(trained, street):
     sheet = (street / "labels.csv").read_bytes()
-    label.import_labels(trained, sheet, "again.csv", batch=None, author="test")
+    load_labels(trained, sheet)
     label.add_labels(trained, {1: {"crop_id": 1201, "identity": "in a search batch"}}, author="t")
     assert pending(trained).examples == []
     label.add_labels(trained, {1: {"crop_id": 5, "identity": "new"}}, author="test")

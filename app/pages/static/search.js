@@ -43,7 +43,7 @@ function confirm(cropId, right) {
     make(
       "button",
       { type: "button", title: "Remove", onclick: () => confirm(id, false) },
-      make("img", { className: "crop", src: `/crops/${id}/image`, alt: `Remove crop ${id}` }),
+      make("img", { className: "crop", src: `/crops/${id}/image?viewable=true`, alt: `Remove crop ${id}` }),
     );
   $("#confirmed").replaceChildren(...[...confirmed].map(thumb));
   $("#case").hidden = !confirmed.size;
@@ -66,7 +66,7 @@ $("#results").addEventListener("click", ({ target }) => {
   if (cropId && target.matches("input")) confirm(cropId, target.checked);
   if (cropId && target.matches("button")) {
     subject = { cropId };
-    $("#stored").src = `/crops/${cropId}/image`;
+    $("#stored").src = `/crops/${cropId}/image?viewable=true`;
     show(false);
     search();
   }

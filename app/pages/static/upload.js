@@ -34,8 +34,8 @@ $("#upload")?.addEventListener("submit", async (event) => {
   } finally {
     bar.hidden = true;
     button.disabled = false;
-    const summary = `Of ${files.length} files, ${accepted} were stored and ${duplicates} were there already.`;
-    const className = `banner ${accepted + duplicates < files.length ? "warn" : "good"}`;
+    const summary = `${accepted} were stored, and ${duplicates} were there already.`;
+    const className = `banner ${reasons.length || bar.value < bar.max ? "warn" : "good"}`;
     const list = make("ul", {}, ...reasons.map((reason) => make("li", {}, reason)));
     $("#uploaded").replaceChildren(make("div", { className }, summary, list));
   }
