@@ -43,16 +43,19 @@ def matching(
     connection: Connection, site_names: Collection[str], names: Collection[str]
 ) -> list[int]:
     """The ids of the cameras of those sites and names. No sites, or no names, means any."""
+    wanted = {name.casefold() for name in names}
     return [
         camera_id
         for camera_id, site, *own in connection.execute(_NAMES)
-        if (not site_names or site in site_names) and (not names or not set(own).isdisjoint(names))
+        if (not site_names or site in site_names)
+        and (not names or not wanted.isdisjoint(map(str.casefold, own)))
     ]
 
 
 def by_any_name(connection: Connection, site: str) -> dict[str, Camera]:
+    """A site's cameras, under each of their names, case-folded: `Hall` is `hall`."""
     found = [Camera(*row) for row in connection.execute(_CAMERAS.where(sites.c.name == site))]
-    return {name: camera for camera in found for name in (camera.name, camera.sends_as)}
+    return {name.casefold(): camera for camera in found for name in (camera.name, camera.sends_as)}
 
 
 def find_or_add(connection: Connection, site_id: int, name: str) -> int:

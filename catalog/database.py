@@ -157,6 +157,7 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
         "busy_timeout = 60000",
         "journal_mode = WAL",
         "synchronous = FULL",
+        "cache_size = -16000",  # KiB: room for the index pages that a large write touches
         "foreign_keys = ON",
         "secure_delete = ON",
     ):

@@ -108,7 +108,7 @@ def add(connection: Connection, site_id: int, name: str | None = None, **values:
         names = (f"person-{number}" for number in numbers)
         name = next(name for name in names if not labelling.identity_id(connection, site_id, name))
         values["automatic"] = True
-    labelling.add_identity(connection, site_id, name, **values)
+    labelling.add_identities(connection, site_id, [name], **values)
     return name
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from functools import cache
 from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select
@@ -37,19 +36,26 @@ STANDING = standing_for(crops)
 
 
 def identity_id(connection: Connection, site_id: int, name: str) -> int | None:
-    found: int | None = connection.scalar(
-        select(identities.c.id).filter_by(site_id=site_id, name=name)
-    )
-    return found
+    return _identity_ids(connection, site_id, [name]).get(name)
 
 
-def add_identity(connection: Connection, site_id: int, name: str, **values: bool) -> int:
-    """Whether they are held out is drawn from their site and first name, and then kept."""
+def add_identities(
+    connection: Connection, site_id: int, new: Collection[str], **values: bool
+) -> None:
+    """Whether each is held out is drawn from their site and first name, and then kept."""
     site = connection.scalar(select(sites.c.name).where(sites.c.id == site_id))
-    row = {"site_id": site_id, "name": name, "held_out": names.draw(site, name) < HELD_OUT_SHARE}
-    return int(
-        connection.execute(insert(identities).returning(identities.c.id), row | values).scalar_one()
-    )
+    rows = [
+        {"site_id": site_id, "name": name, "held_out": names.draw(site, name) < HELD_OUT_SHARE}
+        | values
+        for name in new
+    ]
+    if rows:
+        connection.execute(insert(identities), rows)
+
+
+def _identity_ids(connection: Connection, site_id: int, wanted: Collection[str]) -> dict[str, int]:
+    query = select(identities.c.name, identities.c.id).where(identities.c.site_id == site_id)
+    return dict(connection.execute(query.where(identities.c.name.in_(wanted))).all())
 
 
 def append(
@@ -83,21 +89,26 @@ def append(
         for crop_id, identity in statements
         if (crop := found.get(crop_id))
     }
-
-    @cache
-    def person(site_id: int, name: str) -> int:
-        return identity_id(connection, site_id, name) or add_identity(connection, site_id, name)
-
+    news = [
+        (crop, identity)
+        for crop, identity in latest.values()
+        if identity != crop.identity and (overrule or crop.label_id is None)
+    ]
+    people = {}
+    for site_id in {crop.site_id for crop, _ in news}:
+        wanted = dict.fromkeys(who for crop, who in news if who and crop.site_id == site_id)
+        known = _identity_ids(connection, site_id, list(wanted))
+        add_identities(connection, site_id, [name for name in wanted if name not in known])
+        people[site_id] = _identity_ids(connection, site_id, list(wanted))
     rows = [
         {
             "crop_id": crop.id,
             "track_id": crop.track_id,
-            "identity_id": person(crop.site_id, identity) if identity else None,
+            "identity_id": people[crop.site_id][identity] if identity else None,
             "previous_id": crop.identity_id,
             **why._asdict(),
         }
-        for crop, identity in latest.values()
-        if identity != crop.identity and (overrule or crop.label_id is None)
+        for crop, identity in news
     ]
     if rows:
         connection.execute(insert(labels), rows)

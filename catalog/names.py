@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from spred_reid.catalog.errors import InvalidInputError
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
 MAX_LENGTH = 1000
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def clean(text: str, what: str) -> str:
         raise InvalidInputError(f"The {what} is empty. Give it a value.")
     if len(name) > MAX_LENGTH:
         raise InvalidInputError(f"The {what} is over {MAX_LENGTH} characters. Shorten it.")
-    if _CONTROL.search(name):
+    if CONTROL.search(name):
         raise InvalidInputError(f"The {what} {name!r} holds a control character. Remove it.")
     return name
 

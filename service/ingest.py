@@ -136,7 +136,9 @@ class _Intake:
         with installation.database.read() as connection:
             known = batches.find_alike(connection, self.name, given, defaults.use)
             self.site = known.site if known else given or names.clean(site or DEFAULT_SITE, "site")
-            self._cameras = cameras.by_any_name(connection, self.site)
+            known_cameras = cameras.by_any_name(connection, self.site)
+        self._barred = {camera.sends_as for camera in known_cameras.values() if camera.disabled}
+        self._senders = {name: camera.sends_as for name, camera in known_cameras.items()}
         self._zone = installation.settings.zone_of(self.site)
         self._start = parse_time(defaults.captured_at, self._zone) if defaults.captured_at else None
         self._clean, self._rehearsed = lru_cache(4096)(names.clean), set[bytes]()
@@ -189,14 +191,15 @@ class _Intake:
     def _arrival(self, entry: Entry) -> _Arrival:
         defaults, data = self._defaults, read_image(entry)
         camera = self._clean(entry.camera or defaults.camera or UNKNOWN_CAMERA, "camera")
-        if (known := self._cameras.get(camera)) and known.disabled:
+        sender = self._senders.setdefault(camera.casefold(), camera)
+        if sender in self._barred:
             raise InvalidInputError(f"The camera {camera!r} is disabled. Have it enabled.")
         track = entry.track or defaults.track
         crop = NewCrop.of(
             names.clean_file(entry.file),
             hashlib.sha256(data).digest(),
             self.site,
-            known.sends_as if known else camera,
+            sender,
             self._time(entry),
             self._clean(track, "track") if track else None,
         )

@@ -130,6 +130,7 @@ def _resolve(
 ) -> list[_Resolved]:
     """Those that name one crop. Why the others do not is added to `reasons`."""
     files = [names.spelled(statement.file) for _, statement in statements if statement.file]
+    files = [file for file in files if not names.CONTROL.search(file)]  # no database takes them
     named = labels.crops_named(
         connection, [guess for file in files for guess in names.guesses(file)]
     )

@@ -55,6 +55,8 @@ class Habits:
 
     def restore(self, name: str, value: str) -> str:
         """What was meant by a cell of that column."""
+        if name == "file" and value[0] not in "'=#":
+            return value
         if value[0] == "'" and _GUARDED.fullmatch(value):
             return value[1:]
         if quoted := _QUOTED_FORMULA.fullmatch(value):

@@ -102,7 +102,7 @@ class Sheet:
                 cells = {
                     c: values[at] for c, at in places.items() if at < len(values) and values[at]
                 }
-                if any(values) and not (cells and all(column(v) == c for c, v in cells.items())):
+                if any(values) and not _repeats_header(cells):
                     yield Row(number, cells, too_long if any(values[len(header) :]) else None)
         except csv.Error as error:
             raise InvalidInputError(
@@ -145,6 +145,11 @@ def write_sheet(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iter
         cells = ([guard("" if value is None else str(value)) for value in row] for row in block)
         csv.writer(text).writerows(cells)
         yield text.getvalue()
+
+
+def _repeats_header(cells: dict[str, str]) -> bool:
+    """As where two sheets were joined."""
+    return bool(cells) and all(column(v) == c for c, v in cells.items())
 
 
 def _separated(text: bytes, separator: str) -> Iterable[Sequence[str]]:

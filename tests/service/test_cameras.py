@@ -51,7 +51,7 @@ def test_a_renamed_camera_takes_both_names_and_knows_its_duplicates(anywhere):
     put(anywhere, {"b.png": noise(2)}, camera="cam-8")
     cameras.change(anywhere, 1, Change(name="Hall"))
     again = [
-        put(anywhere, {"a.png": noise(1)}, camera=name).duplicates for name in ("cam-7", "Hall")
+        put(anywhere, {"a.png": noise(1)}, camera=name).duplicates for name in ("CAM-7", "hall")
     ]
     assert again == [1, 1]
     assert {(c.name, c.crops) for c in cameras.list_cameras(anywhere)} == {

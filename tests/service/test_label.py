@@ -68,6 +68,11 @@ def test_bad_rows_are_rejected_by_number_and_the_rest_goes_in(anywhere):
     assert (result.accepted, identities(anywhere)) == (1, ["7"])
 
 
+def test_a_name_that_no_database_takes_is_rejected_like_any_other(anywhere):
+    result = say(anywhere, *({"file": f"a{odd}", "identity": "x"} for odd in ("\0", "\ud800")))
+    assert [rejected.row for rejected in result.rejected] == [1, 2]
+
+
 def test_an_export_imports_back_unchanged(anywhere, tmp_path):
     other = open_home(tmp_path / "other")
     for home in (anywhere, other):
