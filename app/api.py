@@ -17,6 +17,7 @@ from spred_reid.app.pages.html import ASSETS
 from spred_reid.app.queue import Queue
 from spred_reid.app.routers import ROUTERS
 from spred_reid.app.scheduler import start_scheduler
+from spred_reid.service import erase
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
@@ -33,6 +34,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        erase.replay(installation, wait=False)  # as after a crash, or files put back by hand
         now = status(live)  # loads the live release, so that the first query finds it warm
         threadpool_limits(1, "blas")  # its idle threads spin, on cores that queries need
         log = structlog.get_logger()

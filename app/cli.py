@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from spred_reid.app.commands import benchmark, data, demo, ingesting, learning, searching, serving
+from spred_reid.app.commands import (
+    benchmark,
+    data,
+    demo,
+    ingesting,
+    keys,
+    learning,
+    privacy,
+    searching,
+    serving,
+    upkeep,
+)
 from spred_reid.app.commands.terminal import err
 from spred_reid.catalog.errors import InvalidInputError, ReidError
 
@@ -19,7 +30,6 @@ for command in (
     demo.demo,
     serving.serve,
     serving.worker,
-    serving.move,
     ingesting.ingest,
     learning.update,
     learning.cancel,
@@ -27,12 +37,16 @@ for command in (
     searching.evaluate,
     benchmark.benchmark,
     learning.weights,
+    *(privacy.erase, privacy.retrain, privacy.expire),
+    *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.move, upkeep.doctor),
 ):
     cli.command()(command)
-cli.add_typer(serving.keys, name="keys")
+cli.add_typer(keys.keys, name="keys")
 cli.add_typer(data.labels, name="labels")
 cli.add_typer(data.batches, name="batches")
 cli.add_typer(learning.releases, name="releases")
+cli.add_typer(privacy.holds, name="holds")
+cli.add_typer(privacy.audit, name="audit")
 
 
 def main() -> None:

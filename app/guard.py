@@ -1,10 +1,15 @@
 """Who may come in, and with how much. A stranger is turned away before the body is read."""
 
+import time
+from math import ceil
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -28,6 +33,8 @@ class Guard:
 
     def __init__(self, app: ASGIApp, installation: Installation) -> None:
         self._app, self._installation = app, installation
+        self._limit = RateLimitItemPerMinute(installation.settings.rate_limit)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -36,7 +43,11 @@ class Guard:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if path in PUBLIC or path.startswith((f"{STATIC}/", f"{html.ASSETS}/")):
             return await self._app(scope, _limited(request, _PUBLIC_MIB), send)
-        if refusal := await self._admit(request):
+        try:
+            refusal = await self._admit(request)
+        except ConnectionError as error:
+            refusal = problem(503, str(error))
+        if refusal:
             return await refusal(scope, receive, send)
         limit = self._installation.settings.max_upload_mib
         return await self._app(scope, _limited(request, limit), send)
@@ -51,13 +62,17 @@ class Guard:
             holder = await run_in_threadpool(access.resume, self._installation, token)
             if holder and request.method not in {"GET", "HEAD"} and not html.is_scripted(request):
                 return problem(403, "Only this site's own pages may act on a sign-in. Send a key.")
+        if holder and not self._limiter.hit(self._limit, holder.name):
+            resets = self._limiter.get_window_stats(self._limit, holder.name).reset_time
+            detail = f"This key may make {self._limit.amount} requests a minute. Slow down."
+            return problem(429, detail, {"Retry-After": str(max(1, ceil(resets - time.time())))})
         if holder:
             request.scope["holder"] = holder
             return None
         if html.is_page(request):
             return html.go(request, html.SIGN_IN)
         detail = (
-            "The key is missing or unknown. Send `Authorization: Bearer KEY`, "
+            "The key is missing, unknown, expired or revoked. Send `Authorization: Bearer KEY`, "
             "with a key from `spred-reid keys create`."
         )
         return problem(401, detail, {"WWW-Authenticate": "Bearer"})

@@ -2,6 +2,7 @@
 
 from spred_reid.app.pages import home, label, operations
 from spred_reid.app.pages import identities as identity_pages
+from spred_reid.app.pages import privacy as privacy_pages
 from spred_reid.app.pages import search as search_page
 from spred_reid.app.routes import (
     batches,
@@ -10,12 +11,25 @@ from spred_reid.app.routes import (
     health,
     identities,
     labels,
+    privacy,
     queue,
     releases,
     search,
     updates,
 )
 
-_API = (search, batches, crops, labels, queue, identities, cameras, updates, releases, health)
-_PAGES = (home, search_page, label, identity_pages, operations)
+_API = (
+    search,
+    batches,
+    crops,
+    labels,
+    queue,
+    identities,
+    cameras,
+    updates,
+    releases,
+    privacy,
+    health,
+)
+_PAGES = (home, search_page, label, identity_pages, operations, privacy_pages)
 ROUTERS = [module.router for module in (*_API, *_PAGES)]

@@ -1,4 +1,4 @@
-"""The nightly job and the webhooks. Every server schedules them; the catalogue lets one act."""
+"""The nightly job and the chores. Every process schedules them; the catalogue lets one act."""
 
 from datetime import datetime
 
@@ -8,7 +8,7 @@ from apscheduler.triggers.base import BaseTrigger
 
 from spred_reid.catalog.errors import ConflictError
 from spred_reid.catalog.tables import now
-from spred_reid.service import schedule, update, webhooks
+from spred_reid.service import chores, retention, schedule, update, webhooks
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
 from spred_reid.service.settings import Settings
@@ -26,14 +26,17 @@ class Nightly(BaseTrigger):  # type: ignore[misc]
         return schedule.next_due(self._settings, previous or now)
 
 
-def start_scheduler(installation: Installation) -> BackgroundScheduler:
+def start_scheduler(installation: Installation, *, nightly: bool = True) -> BackgroundScheduler:
     scheduler = BackgroundScheduler(timezone=installation.settings.timezone)
-    if installation.settings.schedule != "off":
+    if nightly and installation.settings.schedule != "off":
         trigger = Nightly(installation.settings)
         # However late a busy or suspended machine wakes, the job runs, and once.
         scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
+    often = {"args": [installation], "coalesce": True, "misfire_grace_time": None}
+    scheduler.add_job(chores.resume, "interval", seconds=10, next_run_time=now(), **often)
+    scheduler.add_job(retention.tend, "interval", minutes=10, next_run_time=now(), **often)
     if installation.settings.webhook_url:
-        scheduler.add_job(webhooks.tend, "interval", [installation], seconds=5, coalesce=True)
+        scheduler.add_job(webhooks.tend, "interval", seconds=5, **often)
     scheduler.start()
     return scheduler
 

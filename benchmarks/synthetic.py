@@ -29,7 +29,7 @@ def copied_home() -> Iterator[Installation]:
     with tempfile.TemporaryDirectory(prefix="spred-benchmark-") as folder:
         home = Installation(Settings(home=shutil.copytree(Settings().home, Path(folder, "home"))))
         yield home
-        home.database.close()
+        home.close()
 
 
 class Crowd:
@@ -37,7 +37,7 @@ class Crowd:
 
     def __init__(self, home: Installation, crops: int) -> None:
         with home.database.read() as connection:
-            change, release_id = read_head(connection)
+            change, release_id, _ = read_head(connection)
             blocks = embeddings.added_between(connection, release_id, 0, change)
             real = np.concatenate([block.vectors for block in islice(blocks, 10)])
         self._root = np.linalg.cholesky(np.cov(real.T) + 1e-6 * np.eye(real.shape[1])).T

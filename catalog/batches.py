@@ -6,8 +6,9 @@ from typing import Literal
 
 from sqlalchemy import Connection, func, select, update
 
+from spred_reid.catalog import names, scope
 from spred_reid.catalog.database import ensure
-from spred_reid.catalog.errors import InvalidInputError, NotFoundError
+from spred_reid.catalog.errors import ForbiddenError, InvalidInputError, NotFoundError
 from spred_reid.catalog.tables import batches, crops, sites
 
 Use = Literal["both", "train", "search"]
@@ -36,8 +37,13 @@ class Batch:
 
 
 def find(connection: Connection, name: str) -> Batch | None:
-    row = connection.execute(_BATCHES.where(batches.c.name == name)).first()
-    return Batch(*row) if row else None
+    row = connection.execute(
+        _BATCHES.where(batches.c.name == names.clean(name, "batch name"))
+    ).first()
+    batch, own = Batch(*row) if row else None, scope.own_sites(connection)
+    if batch and own is not None and batch.site not in own:
+        raise ForbiddenError(f"The batch {name!r} is another site's. Name one of your own.")
+    return batch
 
 
 def get(connection: Connection, name: str) -> Batch:
@@ -71,7 +77,8 @@ def page(
 ) -> list[tuple[Batch, int]]:
     """Each with its number of crops: oldest first, or newest first when going `before` an id."""
     size = select(func.count()).where(crops.c.batch_id == batches.c.id).scalar_subquery()
-    query = _BATCHES.add_columns(size).where(batches.c.id > after)
+    query = scope.by_site(connection, _BATCHES, batches.c.site_id).add_columns(size)
+    query = query.where(batches.c.id > after)
     if before:
         query = query.where(batches.c.id < before).order_by(batches.c.id.desc())
     else:

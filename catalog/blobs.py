@@ -1,6 +1,7 @@
 """Images and release files, in a folder or in an S3 store."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from obstore.store import LocalStore, S3Store
 
 T = TypeVar("T")
 R = TypeVar("R")
+KEY = re.compile(r"(crops|releases)/[0-9a-f]{2}/[0-9a-f]{32}")
 _REQUESTS_AT_ONCE = 16
 
 
@@ -31,18 +33,26 @@ class Blobs:
 
     def add(self, kind: str, data: bytes) -> str:
         """Store bytes under a key of their own, which a late deletion can never hit twice."""
-        name = uuid.uuid4().hex
-        key = f"{kind}/{name[:2]}/{name}"
+        key = self.new_key(kind)
         self.put(key, data)
         return key
+
+    @staticmethod
+    def new_key(kind: str) -> str:
+        name = uuid.uuid4().hex
+        return f"{kind}/{name[:2]}/{name}"
 
     def put(self, key: str, data: bytes) -> None:
         """It survives a power cut once this returns."""
         with self._reached():
-            self._store.put(key, data)
-            if isinstance(self.place, Path):  # obstore leaves it to the system to write it out
-                for part in (Path(key), *Path(key).parents):
-                    _sync(self.place / part)
+            if isinstance(self.place, str):
+                self._store.put(key, data)
+                return
+            # obstore would not sync it, and a kill would leave a draft that it never lists.
+            (self.place / key).parent.mkdir(parents=True, exist_ok=True)
+            (self.place / key).write_bytes(data)
+            for part in (Path(key), *Path(key).parents):
+                _sync(self.place / part)
 
     def get(self, key: str) -> bytes | None:
         """None when there is no such blob."""
@@ -51,20 +61,22 @@ class Blobs:
         return None
 
     def get_parts(self, key: str, spans: Collection[tuple[int, int]]) -> list[bytes]:
-        """Each (start, size) of a blob; nothing when there is no such blob."""
+        """Each (start, size) of a blob, as far as it is there."""
         starts, sizes = zip(*spans, strict=True)
-        with self._reached(), suppress(FileNotFoundError):
+        try:
             return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
-        return []
+        except (BaseError, OSError):  # it is gone or cut short, or else this fails too
+            whole = self.get(key) or b""
+            return [whole[start : start + size] for start, size in spans]
 
     def delete(self, key: str) -> None:
         with self._reached(), suppress(FileNotFoundError):
             self._store.delete(key)
 
-    def keys(self) -> Iterator[str]:
+    def listing(self) -> Iterator[str]:
         with self._reached():
             for page in self._store.list(chunk_size=1000):
-                yield from (found["path"] for found in page)
+                yield from filter(KEY.fullmatch, (found["path"] for found in page))
 
     def each(self, call: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make many calls that use this store, several at once if it is across a network."""

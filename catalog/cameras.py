@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, insert, select, update
 
+from spred_reid.catalog import scope
 from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.tables import cameras, crops, sites
 
@@ -30,7 +31,10 @@ _CAMERAS = _NAMES.add_columns(
 
 
 def every(connection: Connection) -> list[Camera]:
-    return [Camera(*row) for row in connection.execute(_CAMERAS)]
+    return [
+        Camera(*row)
+        for row in connection.execute(scope.by_site(connection, _CAMERAS, cameras.c.site_id))
+    ]
 
 
 def get(connection: Connection, camera_id: int) -> Camera:
@@ -46,7 +50,9 @@ def matching(
     wanted = {name.casefold() for name in names}
     return [
         camera_id
-        for camera_id, site, *own in connection.execute(_NAMES)
+        for camera_id, site, *own in connection.execute(
+            scope.by_site(connection, _NAMES, cameras.c.site_id)
+        )
         if (not site_names or site in site_names)
         and (not names or not wanted.isdisjoint(map(str.casefold, own)))
     ]

@@ -6,15 +6,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
+from sqlalchemy import (
+    Connection,
+    FromClause,
+    Select,
+    bindparam,
+    exists,
+    func,
+    insert,
+    select,
+)
 
-from spred_reid.catalog import names
+from spred_reid.catalog import names, scope
 from spred_reid.catalog.batches import SEARCHABLE, Batch
 from spred_reid.catalog.cameras import find_or_add
-from spred_reid.catalog.database import read_head
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.labels import STANDING
-from spred_reid.catalog.packs import Place, mark_stale
+from spred_reid.catalog.packs import Place
 from spred_reid.catalog.tables import (
     batches,
     cameras,
@@ -91,9 +99,13 @@ def not_found(crop_id: int) -> NotFoundError:
     return NotFoundError(f"There is no crop {crop_id}. GET /crops lists those there are.")
 
 
-def with_fingerprints(connection: Connection, fingerprints: Collection[bytes]) -> dict[bytes, int]:
-    query = select(crops.c.fingerprint, crops.c.id).where(crops.c.fingerprint.in_(fingerprints))
-    return dict(connection.execute(query).all())
+def with_fingerprints(
+    connection: Connection, fingerprints: Collection[bytes]
+) -> tuple[dict[bytes, int], dict[bytes, int]]:
+    """The ids of those whose images are whole, and of those whose images are damaged."""
+    query = select(crops.c.fingerprint, crops.c.id, crops.c.damaged)
+    rows = connection.execute(query.where(crops.c.fingerprint.in_(fingerprints))).all()
+    return {key: i for key, i, bad in rows if not bad}, {key: i for key, i, bad in rows if bad}
 
 
 def add(
@@ -119,6 +131,7 @@ def add(
             "blob": place.blob,
             "start": place.start,
             "size": place.size,
+            "damaged": False,
         }
         for crop, place in new
     ]
@@ -162,11 +175,13 @@ def add_filenames(connection: Connection, batch: Batch, named: set[tuple[int, st
 
 def describe(connection: Connection, crop_ids: Sequence[int]) -> dict[int, Crop]:
     """Those of the crops that still exist."""
-    return {row[0]: Crop(*row) for row in connection.execute(_CROPS_BY_ID, {"ids": crop_ids}).all()}
+    query = scope.by_site(connection, _CROPS_BY_ID, batches.c.site_id)
+    return {row[0]: Crop(*row) for row in connection.execute(query, {"ids": crop_ids}).all()}
 
 
 def page(connection: Connection, *, batch_id: int | None, after: int, limit: int) -> list[Crop]:
-    query = _CROPS.where(crops.c.id > after).order_by(crops.c.id).limit(limit)
+    query = scope.by_site(connection, _CROPS, batches.c.site_id)
+    query = query.where(crops.c.id > after).order_by(crops.c.id).limit(limit)
     if batch_id is not None:
         query = query.where(crops.c.batch_id == batch_id)
     return [Crop(*row) for row in connection.execute(query)]
@@ -176,20 +191,11 @@ def unlabelled(connection: Connection, batch_id: int | None, limit: int) -> list
     """The first crop of each track that has no identity, newest first."""
     other = crops.alias("other")
     earlier = exists().where(other.c.track_id == crops.c.track_id, other.c.id < crops.c.id)
-    query = _CROPS.where(identities.c.id.is_(None), ~earlier).order_by(crops.c.id.desc())
+    query = scope.by_site(connection, _CROPS, batches.c.site_id)
+    query = query.where(identities.c.id.is_(None), ~earlier).order_by(crops.c.id.desc())
     if batch_id is not None:
         query = query.where(crops.c.batch_id == batch_id)
     return [Crop(*row) for row in connection.execute(query.limit(limit))]
-
-
-def remove(connection: Connection, crop_id: int) -> None:
-    """Delete a crop with its labels and vectors, and queue its image for deletion."""
-    blob = connection.scalar(delete(crops).where(crops.c.id == crop_id).returning(crops.c.blob))
-    if blob is None:
-        raise not_found(crop_id)
-    change = read_head(connection).change
-    connection.execute(insert(tombstones).values(crop_id=crop_id, change=change))
-    mark_stale(connection, [blob])
 
 
 def removed_between(connection: Connection, after: int, through: int) -> Sequence[int]:
@@ -198,7 +204,25 @@ def removed_between(connection: Connection, after: int, through: int) -> Sequenc
 
 
 def counts(connection: Connection) -> dict[str, int]:
-    tables = (sites, cameras, batches, crops, tracks, identities, labels)
-    queries = {table.name: select(func.count()).select_from(table) for table in tables}
-    queries["searchable"] = select(func.count()).select_from(crops.join(batches)).where(SEARCHABLE)
+    def count(rows: FromClause) -> Select[int]:
+        return select(func.count()).select_from(rows)
+
+    limited = scope.own_sites(connection) is not None
+    queries = {
+        "sites": scope.by_site(connection, count(sites), sites.c.id),
+        **{
+            t.name: scope.by_site(connection, count(t), t.c.site_id)
+            for t in (cameras, batches, identities)
+        },
+        **{
+            t.name: scope.by_site(
+                connection, count(t.join(batches) if limited else t), batches.c.site_id
+            )
+            for t in (crops, tracks)
+        },
+        "labels": scope.by_crop(connection, count(labels), labels.c.crop_id),
+        "searchable": scope.by_site(
+            connection, count(crops.join(batches)).where(SEARCHABLE), batches.c.site_id
+        ),
+    }
     return {name: connection.execute(query).scalar_one() for name, query in queries.items()}

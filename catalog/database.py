@@ -2,11 +2,13 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from filelock import FileLock, Timeout
 from sqlalchemy import (
@@ -24,16 +26,24 @@ from sqlalchemy import (
 )
 from sqlalchemy.engine import ExceptionContext
 
+from spred_reid.catalog import scope
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import REVISION, head
 
 T = TypeVar("T")
-_HEAD = select(head.c.change, head.c.release_id)
+_HEAD = select(head.c.change, head.c.release_id, head.c.name)
+_NEWER = "The catalogue was written by a newer spred-reid. Upgrade this one."
+_SQLITE_OUTAGES = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CORRUPT),
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB),
+}
 
 
 class Head(NamedTuple):
     change: int
     release_id: int | None
+    name: str
+    """Of this catalogue. A restore changes it."""
 
 
 class Database:
@@ -49,13 +59,25 @@ class Database:
             hide_parameters=True,  # errors are logged, and parameters hold names and vectors
         )
         if self.embedded:
+            if not (path := Path(str(url.database))).exists():
+                path.touch(mode=0o600)  # which SQLite gives its other files too
             event.listen(self._engine, "connect", _configure_sqlite)
-        else:
-            event.listen(self._engine, "handle_error", _name_outage)
+        event.listen(self._engine, "handle_error", _name_outage)
+
+    def limited_to(self, sites: Collection[str] | None) -> Self:
+        if sites is None:
+            return self
+        limited = copy(self)
+        limited._engine = self._engine.execution_options(**{scope.OPTION: sites})
+        return limited
 
     def read(self) -> Connection:
         """A connection on which each statement sees all that was committed before it."""
         return self._engine.connect()
+
+    def begin(self) -> AbstractContextManager[Connection]:
+        """A transaction that no index needs to follow."""
+        return self._engine.begin()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -90,26 +112,54 @@ class Database:
             with held:
                 yield True
 
-    def migrate(self) -> None:
-        """Create the tables, or bring them up to date."""
+    def revision(self) -> str | None:
         with self.read() as connection:
-            if _revision(connection) == REVISION:
-                return  # without the quarter of a second that importing Alembic takes
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        return found
 
+    def open(self, *, outdated_too: bool) -> None:
+        """Create a new catalogue; refuse one that is newer than this code, or needs migrating."""
+        if (found := self.revision()) is None:
+            self.migrate()
+        elif found > REVISION:
+            raise ReidError(_NEWER)
+        elif found < REVISION and not outdated_too:
+            raise ReidError("The catalogue is from an older spred-reid. Run `spred-reid migrate`.")
+
+    def migrate(self, to: str = REVISION) -> None:
+        from alembic import command  # which takes a quarter of a second
+        from alembic.config import Config
+
+        if (self.revision() or "") > REVISION:
+            raise ReidError(_NEWER)
         config = Config()
         scripts = str(files("spred_reid.migrations"))
         config.set_main_option("script_location", scripts.replace("%", "%%"))
-        with self._engine.begin() as connection:
+        with self.begin() as connection:
             config.attributes["connection"] = connection
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise ReidError(
-                    f"The catalogue was written by a newer spred-reid ({error}). Upgrade this one."
-                ) from error
+            command.upgrade(config, to)
+
+    def scrub(self, seconds: float) -> bool:
+        """Empty SQLite's log, which holds deleted bytes. False if reads kept it open that long."""
+        if not self.embedded:
+            return True
+        deadline = time.monotonic() + seconds
+        with self.read() as connection:
+            connection.detach()
+            connection.exec_driver_sql("PRAGMA busy_timeout = 200")  # writers wait while it does
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.2)
+        return True
+
+    def fault(self) -> str | None:
+        """What is wrong with an SQLite file, if anything."""
+        with self.read() as connection:
+            found = connection.scalar(text("PRAGMA quick_check(1)")) if self.embedded else "ok"
+        return None if found == "ok" else str(found)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -117,10 +167,6 @@ class Database:
 
 def read_head(connection: Connection) -> Head:
     return Head(*connection.execute(_HEAD).one())
-
-
-def installation_name(connection: Connection) -> str:
-    return str(connection.scalar(select(head.c.name)))
 
 
 def ensure(connection: Connection, table: Table, **values: Any) -> int:
@@ -136,19 +182,20 @@ def chunks(items: Sequence[T], size: int = 2000) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
-
-
 def _name_outage(context: ExceptionContext) -> None:
-    if not context.is_pre_ping and (context.is_disconnect or context.connection is None):
-        cause = str(context.original_exception).partition("\n")[0]
+    error, cause = context.original_exception, str(context.original_exception).partition("\n")[0]
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES:
         raise ConnectionError(
-            f"PostgreSQL cannot be reached: {cause}. "
-            "Check that it is running, and SPRED_DATABASE_URL."
+            f"The catalogue cannot be used: {cause}. "
+            "Check SPRED_HOME's free space and permissions, then run `spred-reid doctor`."
+        )
+    lost = context.is_disconnect or context.connection is None
+    if not context.is_pre_ping and (
+        lost or (getattr(error, "sqlstate", "") or "").startswith("53")
+    ):
+        raise ConnectionError(
+            f"The database cannot be used: {cause}. "
+            "Check that it is running and has room, and SPRED_DATABASE_URL."
         )
 
 

@@ -27,7 +27,7 @@ def _missing(release_id: int) -> Select[int]:
     embedded = exists().where(
         embeddings.c.release_id == release_id, embeddings.c.crop_id == crops.c.id
     )
-    return select(crops.c.id).join(batches).where(SEARCHABLE, ~embedded)
+    return select(crops.c.id).join(batches).where(SEARCHABLE, ~crops.c.damaged, ~embedded)
 
 
 def missing(

@@ -9,6 +9,7 @@ from typing import Literal
 from sqlalchemy import Connection, Select, exists, func, insert, select, update
 
 from spred_reid.catalog import labels as labelling
+from spred_reid.catalog import scope
 from spred_reid.catalog.batches import TRAINABLE
 from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.labels import STANDING
@@ -50,7 +51,8 @@ _IN_USE = exists().select_from(_LABELLED).where(_ITS)
 
 
 def get(connection: Connection, site: str, name: str) -> Identity:
-    query = _IDENTITIES.where(sites.c.name == site, identities.c.name == name)
+    query = scope.by_site(connection, _IDENTITIES, sites.c.id)
+    query = query.where(sites.c.name == site, identities.c.name == name)
     if row := connection.execute(query).first():
         return Identity(*row)
     raise NotFoundError(f"Nobody at {site!r} is called {name!r}. GET /identities lists who is.")
@@ -67,7 +69,9 @@ def page(
     connection: Connection, *, site: str | None, containing: str, after: int, limit: int
 ) -> list[Identity]:
     """Those who have a crop, oldest first."""
-    query = _IDENTITIES.where(identities.c.id > after, _IN_USE)
+    query = scope.by_site(connection, _IDENTITIES, sites.c.id).where(
+        identities.c.id > after, _IN_USE
+    )
     if site:
         query = query.where(sites.c.name == site)
     if containing:
@@ -93,7 +97,9 @@ def held_out_counts(connection: Connection) -> dict[str, tuple[int, int]]:
         .where(_ITS, TRAINABLE)
     )
     query = select(sites.c.name, seen_by.scalar_subquery()).join_from(identities, sites)
-    counts = dict.fromkeys(connection.scalars(select(sites.c.name).order_by("name")), (0, 0))
+    query = scope.by_site(connection, query, sites.c.id)
+    own = scope.by_site(connection, select(sites.c.name), sites.c.id)
+    counts = dict.fromkeys(connection.scalars(own.order_by("name")), (0, 0))
     for site, cameras in connection.execute(query.where(identities.c.held_out)):
         counts[site] = counts[site][0] + (cameras > 0), counts[site][1] + (cameras > 1)
     return counts

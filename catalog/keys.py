@@ -1,22 +1,19 @@
-"""API keys. Only their hashes are stored."""
+"""API keys and browser sessions. Only their hashes are stored."""
 
 import hashlib
 import secrets
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Literal
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.catalog.errors import InvalidInputError, NotFoundError
 from spred_reid.catalog.tables import api_keys, now, sessions
 
 Role = Literal["admin", "investigator", "annotator", "camera", "auditor"]
-
 SESSION = timedelta(hours=12)
-
-_HOLDERS = select(api_keys.c.id, api_keys.c.name, api_keys.c.role)
-_HOLDER = _HOLDERS.where(api_keys.c.digest == bindparam("digest"))
 
 
 @dataclass(frozen=True)
@@ -24,26 +21,62 @@ class Holder:
     id: int
     name: str
     role: Role
+    sites: list[str] | None
+    """The only ones that it may see, if it is limited."""
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+    @property
+    def valid(self) -> bool:
+        return not self.revoked_at and (not self.expires_at or now() < self.expires_at)
 
 
-def create(connection: Connection, name: str, role: Role) -> str:
+_HOLDERS = select(*(api_keys.c[field.name] for field in fields(Holder)))
+_HOLDER = _HOLDERS.where(api_keys.c.digest == bindparam("digest"))
+
+
+def create(connection: Connection, name: str, **values: object) -> str:
+    # A revoked key keeps its name, so that a name in the audit log means one key.
     if connection.scalar(select(api_keys.c.id).where(api_keys.c.name == name)):
         raise InvalidInputError(f"A key named {name!r} exists already. Choose another name.")
     key = f"spred_{secrets.token_urlsafe(32)}"
-    connection.execute(insert(api_keys).values(name=name, role=role, digest=_digest(key)))
+    connection.execute(insert(api_keys).values(name=name, digest=_digest(key), **values))
     return key
 
 
+def every(connection: Connection) -> list[Holder]:
+    return [Holder(*row) for row in connection.execute(_HOLDERS.order_by(api_keys.c.id))]
+
+
+def revoke(connection: Connection, name: str) -> None:
+    query = update(api_keys).where(api_keys.c.name == name).values(revoked_at=now())
+    if not connection.execute(query).rowcount:
+        raise NotFoundError(f"There is no key named {name!r}. `spred-reid keys list` shows them.")
+
+
+def revoked(connection: Connection) -> dict[bytes, datetime]:
+    query = select(api_keys.c.digest, api_keys.c.revoked_at).where(
+        api_keys.c.revoked_at.is_not(None)
+    )
+    return dict(connection.execute(query).all())
+
+
+def revoke_again(connection: Connection, times: Mapping[bytes, datetime]) -> None:
+    """So that a restore brings no revoked key back."""
+    for digest, time in times.items():
+        connection.execute(update(api_keys).filter_by(digest=digest).values(revoked_at=time))
+
+
 def holder(connection: Connection, key: str) -> Holder | None:
+    """If the key is valid."""
     row = connection.execute(_HOLDER, {"digest": _digest(key)}).first()
-    return Holder(*row) if row else None
+    return found if row and (found := Holder(*row)).valid else None
 
 
 def any_before(connection: Connection, time: datetime) -> bool:
     """Whether the installation was in use by then."""
-    return bool(
-        connection.scalar(select(api_keys.c.id).where(api_keys.c.created_at < time).limit(1))
-    )
+    return any(holder.created_at < time for holder in every(connection))
 
 
 def open_session(connection: Connection, holder: Holder) -> str:
@@ -58,7 +91,7 @@ def session_holder(connection: Connection, token: str) -> Holder | None:
         sessions.c.digest == _digest(token), sessions.c.created_at >= now() - SESSION
     )
     row = connection.execute(query).first()
-    return Holder(*row) if row else None
+    return found if row and (found := Holder(*row)).valid else None
 
 
 def close_session(connection: Connection, token: str) -> None:
@@ -67,4 +100,4 @@ def close_session(connection: Connection, token: str) -> None:
 
 def _digest(key: str) -> bytes:
     # A key is 256 random bits, so a slow password hash would add nothing.
-    return hashlib.sha256(key.encode()).digest()
+    return hashlib.sha256(key.encode(errors="replace")).digest()

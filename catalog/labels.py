@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select
 
-from spred_reid.catalog import names
+from spred_reid.catalog import names, scope
 from spred_reid.catalog.tables import batches, crops, filenames, identities, labels, sites
 
 HELD_OUT_SHARE = 0.15
@@ -83,7 +82,10 @@ def append(
         .outerjoin(identities, identities.c.id == labels.c.identity_id)
         .where(crops.c.id.in_({crop_id for crop_id, _ in statements}))
     )
-    found = {crop.id: crop for crop in connection.execute(query)}
+    found = {
+        crop.id: crop
+        for crop in connection.execute(scope.by_site(connection, query, batches.c.site_id))
+    }
     latest = {
         (crop.track_id, None if crop.track_id else crop.id): (crop, identity)
         for crop_id, identity in statements
@@ -138,12 +140,14 @@ def crops_named(
         .where(filenames.c.base.in_({names.base(file) for file in files}))
     )
     named = defaultdict(list)
-    for base, batch, file, crop_id in connection.execute(query):
+    for base, batch, file, crop_id in connection.execute(
+        scope.by_site(connection, query, batches.c.site_id)
+    ):
         named[base].append((batch, file, crop_id))
     return named
 
 
-def standing(connection: Connection) -> Iterator[tuple[str, str, str, str, int, str, datetime]]:
+def standing(connection: Connection) -> Iterator[Sequence[object]]:
     """(batch, file, identity, site, crop id, author, time) of every label that stands."""
     query = (
         select(
@@ -160,4 +164,9 @@ def standing(connection: Connection) -> Iterator[tuple[str, str, str, str, int, 
         .where(labels.c.id == STANDING)
         .order_by(labels.c.id)
     )
-    yield from connection.execution_options(yield_per=2000).execute(query)
+    query = scope.by_site(connection, query, sites.c.id).add_columns(labels.c.id).limit(5000)
+    after = 0
+    # A page at a time: a read that waited on a slow client would keep erased bytes in SQLite's log.
+    while page := connection.execute(query.where(labels.c.id > after)).all():
+        yield from (row[:-1] for row in page)
+        after = page[-1][-1]

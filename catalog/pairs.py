@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select, update
 
+from spred_reid.catalog import scope
 from spred_reid.catalog.labels import standing_for
 from spred_reid.catalog.tables import batches, crops, labels, pairs
 
@@ -47,6 +48,7 @@ def sighting(table: FromClause) -> ColumnElement[int]:
 def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
     """Of those crops that exist."""
     query = select(crops.c.id, batches.c.site_id, sighting(crops)).join(batches)
+    query = scope.by_site(connection, query, batches.c.site_id)
     rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
     return {crop_id: Place(site_id, sighting) for crop_id, site_id, sighting in rows}
 
@@ -104,7 +106,10 @@ def standing(connection: Connection) -> list[Pair]:
 
 def contradicted(connection: Connection, *, after: int, limit: int) -> list[Statement]:
     """Those that call two identities the same person, or one identity two."""
-    query, people = _STANDING.where(pairs.c.id > after), []
+    query, people = (
+        scope.by_crop(connection, _STANDING, pairs.c.first_id).where(pairs.c.id > after),
+        [],
+    )
     for crop_id in (pairs.c.first_id, pairs.c.second_id):
         crop, label = crops.alias(), labels.alias()
         query = query.join(crop, crop.c.id == crop_id).join(label, label.c.id == standing_for(crop))

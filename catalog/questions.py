@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from spred_reid.catalog import pairs
+from spred_reid.catalog import pairs, scope
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import now, questions, release_crops
@@ -48,15 +48,18 @@ def available(connection: Connection, holder: str, limit: int) -> list[Question]
     """Those that the holder has already, then the newest release's that nobody holds."""
     own = _QUESTIONS.where(_OPEN, questions.c.holder == holder).order_by(questions.c.id)
     lapsed = (questions.c.holder != holder) & (questions.c.held_at < now() - HOLD)
-    free = _QUESTIONS.where(_OPEN, questions.c.holder.is_(None) | lapsed).order_by(
-        questions.c.release_id.desc(), questions.c.id
+    free = (
+        scope.by_crop(connection, _QUESTIONS, questions.c.first_id)
+        .where(_OPEN, questions.c.holder.is_(None) | lapsed)
+        .order_by(questions.c.release_id.desc(), questions.c.id)
     )
     rows = (row for query in (own, free) for row in connection.execute(query.limit(limit)))
     return [Question(*row) for row in rows][:limit]
 
 
 def get(connection: Connection, question_id: int) -> Question:
-    if row := connection.execute(_QUESTIONS.where(questions.c.id == question_id)).first():
+    query = scope.by_crop(connection, _QUESTIONS, questions.c.first_id)
+    if row := connection.execute(query.where(questions.c.id == question_id)).first():
         return Question(*row)
     raise NotFoundError(f"There is no question {question_id}. GET /labels/queue gives the next.")
 
@@ -81,6 +84,8 @@ def drop(connection: Connection, ids: Sequence[int]) -> None:
 
 def counts(connection: Connection, holder: str) -> tuple[int, int]:
     """How many are open, and how many the holder has answered."""
-    count = select(func.count()).select_from(questions)
+    count = scope.by_crop(
+        connection, select(func.count()).select_from(questions), questions.c.first_id
+    )
     own = count.where(~_OPEN, questions.c.holder == holder)
     return connection.execute(count.where(_OPEN)).scalar_one(), connection.execute(own).scalar_one()

@@ -1,15 +1,23 @@
 """Releases, their ancestry, and which one is live."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, insert, literal, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, literal, select, update
 
 from spred_reid.catalog.database import chunks, read_head
 from spred_reid.catalog.errors import NotFoundError
-from spred_reid.catalog.tables import MAX_ID, crops, head, release_batches, release_crops, releases
+from spred_reid.catalog.tables import (
+    MAX_ID,
+    anchors,
+    crops,
+    head,
+    release_batches,
+    release_crops,
+    releases,
+)
 
 Verdict = Literal["passed", "rejected", "unproven"]
 
@@ -25,6 +33,8 @@ class Known(NamedTuple):
 class Release:
     id: int
     parent_id: int | None
+    teacher_id: int | None
+    tainted: bool
     update_id: int
     created_at: datetime
     verdict: Verdict
@@ -95,6 +105,58 @@ def add(connection: Connection, crop_ids: Sequence[int], known: Known, **values:
 def amend(connection: Connection, release_id: int, **values: object) -> None:
     """Change what is known about a release. Its files and inputs never change."""
     connection.execute(update(releases).where(releases.c.id == release_id).values(values))
+
+
+def strip(connection: Connection, release_id: int) -> None:
+    """Forget a release's weights. Its report stays, and so does which crops it took."""
+    amend(connection, release_id, files={}, inputs_digest="")
+    connection.execute(delete(anchors).where(anchors.c.release_id == release_id))
+
+
+def taught_by(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
+    """The releases whose weights learned from any of the crops, or from such weights."""
+    query = select(release_crops.c.release_id).distinct()
+    parts = (query.where(release_crops.c.crop_id.in_(chunk)) for chunk in chunks(crop_ids))
+    taught = {release_id for part in parts for release_id in connection.scalars(part)}
+    whole = []
+    lineage = select(releases.c.id, releases.c.teacher_id, releases.c.files).order_by("id")
+    for release_id, teacher_id, files in connection.execute(lineage) if taught else ():
+        if release_id in taught or teacher_id in taught:
+            taught.add(release_id)
+            whole += [release_id] if files else []
+    return whole
+
+
+def taint(connection: Connection, release_ids: Collection[int]) -> None:
+    connection.execute(update(releases).where(releases.c.id.in_(release_ids)).values(tainted=True))
+
+
+def add_anchors(
+    connection: Connection, release_id: int, vectors: Sequence[bytes], owners: Mapping[int, int]
+) -> None:
+    """`owners` gives crops' anchors by number. One that has lost a crop meanwhile is left out."""
+    ours = release_crops.c.release_id == release_id
+    present = set(connection.scalars(select(release_crops.c.crop_id).where(ours)))
+    stored = {
+        crop_id
+        for chunk in chunks(list(owners))
+        for crop_id in connection.scalars(select(crops.c.id).where(crops.c.id.in_(chunk)))
+    }
+    kept = set(range(len(vectors))) - {owners[crop_id] for crop_id in owners.keys() - stored}
+    rows = [{"crop": crop_id, "anchor": owners[crop_id]} for crop_id in owners.keys() & present]
+    if kept and rows:
+        connection.execute(
+            update(release_crops).where(ours, release_crops.c.crop_id == bindparam("crop")), rows
+        )
+        connection.execute(
+            insert(anchors),
+            [{"release_id": release_id, "number": n, "vectors": vectors[n]} for n in kept],
+        )
+
+
+def anchors_of(connection: Connection, release_id: int) -> Sequence[bytes]:
+    query = select(anchors.c.vectors).where(anchors.c.release_id == release_id)
+    return connection.scalars(query.order_by(anchors.c.number)).all()
 
 
 def batch_ids(connection: Connection, release_id: int) -> Collection[int]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, exists, insert, or_, select
 
+from spred_reid.catalog import scope
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.labels import standing_for
 from spred_reid.catalog.pairs import sighting, unasked
@@ -45,4 +46,5 @@ def unsettled(connection: Connection, limit: int) -> list[Link]:
         .where(~or_(*answered), or_(*(~name for name in named)))
         .order_by(suggestions.c.release_id.desc(), suggestions.c.strength.desc())
     )
+    query = scope.by_crop(connection, query, first.c.id)
     return [(a, b, strength) for a, b, strength in connection.execute(query.limit(limit))]

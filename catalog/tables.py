@@ -127,6 +127,7 @@ crops = _entity(
     Column("blob", Text, nullable=False, index=True),  # the pack that holds its image
     Column("start", Integer, nullable=False),
     Column("size", Integer, nullable=False),
+    Column("damaged", Boolean, nullable=False, default=False),
     Column("digest", LargeBinary, nullable=False, index=True),  # of the bytes
     Column("fingerprint", LargeBinary, nullable=False, unique=True),  # of bytes, camera and time
     Index(None, "camera_id", "created_at"),
@@ -137,7 +138,7 @@ filenames = Table(
     "filenames",
     metadata,
     _link("crop_id", "crops", key=True),
-    _link("batch_id", "batches", key=True),
+    _link("batch_id", "batches", key=True, index=True),
     Column("file", Text, primary_key=True),
     Column("base", Text, nullable=False, index=True),
 )
@@ -187,6 +188,8 @@ releases = _entity(
     "releases",
     Column("parent_id", _ID, ForeignKey("releases.id")),
     Column("update_id", _ID, ForeignKey("updates.id"), nullable=False),
+    Column("teacher_id", _ID, ForeignKey("releases.id")),  # whose weights it started from
+    Column("tainted", Boolean, nullable=False, default=False),  # by someone since erased
     Column("verdict", Text, nullable=False),
     Column("recipe", Text, nullable=False),
     Column("backbone", Text, nullable=False),
@@ -195,7 +198,7 @@ releases = _entity(
     Column("precision", Text, nullable=False),
     Column("old_share", Float, nullable=False),
     Column("inputs_digest", Text, nullable=False),
-    Column("files", JSON, nullable=False),  # name -> {"blob", "sha256"}
+    Column("files", JSON, nullable=False),  # name -> {"blob", "sha256"}; none once pruned
     Column("gates", JSON, nullable=False),
     Column("site_scores", JSON, nullable=False),
     Column("camera_scores", JSON, nullable=False),
@@ -211,6 +214,34 @@ release_crops = Table(
     "release_crops",
     metadata,
     _link("release_id", "releases", key=True),
+    _link("crop_id", "crops", key=True, index=True),
+    Column("anchor", Integer),  # the number of its person's
+)
+
+# A release's mean features of some people, kept apart from its files so that each can be erased.
+anchors = Table(
+    "anchors",
+    metadata,
+    _link("release_id", "releases", key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("vectors", LargeBinary, nullable=False),  # two rows of little-endian float32
+)
+
+# The crops of which the latest update keeps copies. Its scratch folder goes when these rows do.
+scratch_crops = Table("scratch_crops", metadata, _link("crop_id", "crops", key=True))
+
+holds = _entity(
+    "holds",
+    Column("case", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("expires_at", Instant, nullable=False),
+)
+
+hold_crops = Table(
+    "hold_crops",
+    metadata,
+    _link("hold_id", "holds", key=True),
     _link("crop_id", "crops", key=True, index=True),
 )
 
@@ -262,15 +293,21 @@ tombstones = Table(
     metadata,
     Column("crop_id", _ID, primary_key=True, autoincrement=False),
     Column("change", BigInteger, nullable=False, index=True),
+    Column("at", Instant, nullable=False, default=now, index=True),
 )
 
-# Blobs that still hold something deleted.
-stale_blobs = Table("stale_blobs", metadata, Column("blob", Text, primary_key=True))
+# Blobs that still hold something deleted, and those being written, which are reserved.
+stale_blobs = Table(
+    "stale_blobs", metadata, Column("blob", Text, primary_key=True), Column("reserved_at", Instant)
+)
 
 api_keys = _entity(
     "api_keys",
     Column("name", Text, nullable=False, unique=True),
     Column("role", Text, nullable=False),
+    Column("sites", JSON(none_as_null=True)),
+    Column("expires_at", Instant),
+    Column("revoked_at", Instant),
     Column("digest", LargeBinary, nullable=False, unique=True),
 )
 
@@ -297,4 +334,5 @@ head = Table(
     Column("change", BigInteger, nullable=False),
     Column("release_id", _ID, ForeignKey("releases.id")),
     Column("name", Text, nullable=False),  # random, and keeps installations apart in one Milvus
+    Column("erased_through", BigInteger, nullable=False, server_default="0"),  # of the ledger
 )

@@ -46,7 +46,7 @@ _EXAMPLES = (
     )
     .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == STANDING))
     .outerjoin(identities, identities.c.id == labels.c.identity_id)
-    .where(TRAINABLE)
+    .where(TRAINABLE, ~crops.c.damaged)
     .order_by(crops.c.id)
 )
 

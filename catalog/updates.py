@@ -1,13 +1,15 @@
 """Runs of the update job. Being the one in state `running` is the lease."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
+from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ConflictError, NotFoundError
-from spred_reid.catalog.tables import MAX_ID, now, updates
+from spred_reid.catalog.tables import MAX_ID, crops, now, scratch_crops, updates
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["promoted", "rejected", "unproven", "skipped"]
@@ -121,6 +123,36 @@ def cancel(connection: Connection, update_id: int | None) -> int:
         query = query.values(state="cancelled", finished_at=now())
     connection.execute(query)
     return found.id
+
+
+def is_running(connection: Connection) -> bool:
+    running = latest(connection, state="running")
+    return running is not None and not running.abandoned
+
+
+def end_all(connection: Connection) -> None:
+    """Of a catalogue whose updates' processes, and scratch folder, are no more."""
+    connection.execute(update(updates).where(_ACTIVE).values(heartbeat_at=now() - 2 * LEASE))
+    expire(connection)
+    note_scratch(connection, ())
+
+
+def note_scratch(connection: Connection, crop_ids: Sequence[int]) -> None:
+    """Record which crops the scratch folder holds copies of."""
+    connection.execute(delete(scratch_crops))
+    for chunk in chunks(crop_ids):
+        present = select(crops.c.id).where(crops.c.id.in_(chunk))
+        connection.execute(insert(scratch_crops).from_select(["crop_id"], present))
+
+
+def has_scratch(connection: Connection) -> bool:
+    return connection.execute(select(scratch_crops).limit(1)).first() is not None
+
+
+def forsake_scratch(connection: Connection) -> None:
+    """Have the scratch folder removed, and the update that is using it stopped."""
+    connection.execute(update(updates).filter_by(state="running").values(cancelling=True))
+    note_scratch(connection, ())
 
 
 def touch(connection: Connection, update_id: int, *, note: str = "", **values: object) -> None:

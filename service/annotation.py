@@ -75,6 +75,7 @@ def answer(installation: Installation, question_id: int, given: Answer, *, annot
             if (said := pairs.between(connection, *ends)) and said.same == _SAME[given]:
                 return
             raise ConflictError(f"Question {question.id} was answered otherwise. Undo that first.")
+        installation.record("labelled", pairs=[(*ends, _SAME[given])])
         pairs.append(connection, [(*ends, _SAME[given])], annotator)
         said = pairs.between(connection, *ends)
         pair_id = said.id if said else None
@@ -89,6 +90,7 @@ def undo(installation: Installation, *, annotator: str) -> Asked:
         question = questions.last_answered(connection, annotator)
         if question is None or question.pair_id is None:
             raise ConflictError("You have no answer to undo. Answer a question first.")
+        installation.record("labelled", undo=[question.first_id, question.second_id])
         said = pairs.between(connection, question.first_id, question.second_id)
         if said and said.id == question.pair_id:
             pairs.append(connection, [(question.first_id, question.second_id, None)], annotator)

@@ -4,13 +4,13 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from spred_reid.catalog.errors import ReidError
+from spred_reid.catalog.errors import ConflictError, ReidError
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer.embedder import Embedder, NoCudaError
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
-Artifact = Literal["graph", "gpu_graph", "checkpoint", "anchors", "danet"]
+Artifact = Literal["graph", "gpu_graph", "checkpoint", "danet"]
 
 
 def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:
@@ -23,7 +23,9 @@ def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, 
     return record
 
 
-def load(installation: Installation, release: Release, name: Artifact) -> bytes:
+def load(installation: Installation, release: Release, name: str) -> bytes:
+    if not release.files:
+        raise ConflictError(f"Release {release.id} has been pruned. Choose a newer one.")
     record = release.files[name]
     data = installation.blobs.get(record["blob"]) or b""
     if hashlib.sha256(data).hexdigest() != record["sha256"]:

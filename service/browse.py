@@ -1,4 +1,4 @@
-"""Look at crops and batches, delete a crop, and keep a batch out of training."""
+"""Look at crops and batches, and keep a batch out of training."""
 
 from collections.abc import Sequence
 
@@ -44,11 +44,11 @@ def describe(installation: Installation, crop_ids: Sequence[int]) -> list[Crop]:
     return [found[crop_id] for crop_id in dict.fromkeys(crop_ids)]
 
 
-def delete_crop(installation: Installation, crop_id: int) -> None:
-    """Delete a crop with its image, labels and vectors. No later query returns it."""
-    with installation.database.write() as connection:
-        crops.remove(connection, crop_id)
-    pictures.sweep(installation)
+def view(installation: Installation, crop_id: int) -> bytes:
+    """A crop's image, for a person to see."""
+    data = pictures.crop_image(installation, crop_id)
+    installation.record("viewed", crop=crop_id)
+    return data
 
 
 def list_batches(

@@ -12,7 +12,7 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.service import artifacts, fusion, gates, graphs, shifts, training
+from spred_reid.service import anchors, artifacts, fusion, gates, graphs, shifts, training
 from spred_reid.service.embedding import embed_crops
 from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import SiteScores
@@ -66,7 +66,7 @@ class Candidate:
         calibration = probes.calibrate(vectors) if parity.passed else None
         results = probes.answer(vectors)
         moved = shifts.largest(probes.answer(rival_vectors), results) if rival_vectors else []
-        files = self._store(chosen.paths)
+        files, teacher = self._store(chosen.paths), inputs.teacher
         with self._installation.database.write() as connection:
             lease.confirm(connection)
             made = releases.add(
@@ -74,6 +74,8 @@ class Candidate:
                 inputs.taken_ids,
                 inputs.known,
                 parent_id=inputs.live and inputs.live.id,
+                teacher_id=teacher and teacher.id,
+                tainted=bool(teacher and releases.get(connection, teacher.id).tainted),
                 update_id=lease.update_id,
                 verdict=gates.verdict(report, first=inputs.live is None),
                 recipe=self._settings.recipe,
@@ -94,6 +96,7 @@ class Candidate:
                 shifts=[shift.model_dump() for shift in moved],
                 calibration=calibration and asdict(calibration),
             )
+            anchors.store(connection, made.id, self._job, workspace)
             suggestions.replace(connection, made.id, json.loads(workspace.links.read_text()))
             questions.replace(connection, made.id, json.loads(workspace.questions.read_text()))
         return made
@@ -103,7 +106,6 @@ class Candidate:
         paths: dict[artifacts.Artifact, Path] = {
             **graphs,
             "checkpoint": workspace.checkpoint,
-            "anchors": workspace.anchors,
         }
         if workspace.danet.exists():
             paths["danet"] = workspace.danet

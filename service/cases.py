@@ -6,11 +6,12 @@ import mimetypes
 import zipfile
 from collections.abc import Sequence
 
-from spred_reid.catalog import crops, names
+from spred_reid.catalog import crops
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers.sheets import write_sheet
 from spred_reid.catalog.tables import now
 from spred_reid.indexer import images
+from spred_reid.service import audit
 from spred_reid.service.browse import describe
 from spred_reid.service.installation import Installation
 from spred_reid.service.pictures import crop_image
@@ -20,12 +21,16 @@ _MAX_BYTES = 512 * 2**20
 _COLUMNS = ("image", "sha256", *crops.Crop.__annotations__, "case", "exported_by", "exported_at")
 
 
-def export(installation: Installation, crop_ids: Sequence[int], case: str, *, author: str) -> bytes:
+def export(
+    installation: Installation, crop_ids: Sequence[int], case: str | None, reason: str | None
+) -> bytes:
     """A zip of the images as uploaded, with hits.csv, which lists them in order of time."""
     if not 1 <= len(crop_ids) <= MAX_CROPS:
         raise InvalidInputError(f"An export takes 1 to {MAX_CROPS} crops. Confirm those you want.")
-    case, archive, rows = case.strip() and names.clean(case, "case"), io.BytesIO(), []
+    why, archive, rows = audit.purpose(installation, case, reason), io.BytesIO(), []
     found, at = describe(installation, crop_ids), now()
+    installation.record("exported", what="case", crops=[crop.crop_id for crop in found], **why)
+    case, author = why.get("case"), installation.actor
     with zipfile.ZipFile(archive, "w") as zipped:
         for crop in sorted(found, key=lambda crop: (crop.captured_at or at, crop.crop_id)):
             data = crop_image(installation, crop.crop_id)

@@ -40,6 +40,7 @@ def settle(installation: Installation, pair_id: int, *, same: bool, author: str)
         if not found or (pair := found[0]).id != pair_id:
             raise NotFoundError(f"Contradiction {pair_id} is settled already. Take the next.")
         ends, why = (pair.first_id, pair.second_id), Why(author, "settling")
+        installation.record("labelled", pairs=[(*ends, same)])
         pairs.append(connection, [(*ends, same)], author)
         known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
         if same and len(known) == 2:

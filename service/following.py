@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from spred_reid.catalog import crops, embeddings, releases
-from spred_reid.catalog.database import Database, installation_name
+from spred_reid.catalog.database import Database
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.index import Index
 from spred_reid.indexer.local import LocalIndex
@@ -34,15 +34,16 @@ class SharedFollower(Follower):
     """Of an index in Milvus. Whichever process first needs a change applies it for all."""
 
     def __init__(
-        self, database: Database, release_id: int, milvus: "Milvus", dimensions: int
+        self, database: Database, release_id: int, milvus: "Milvus", dimensions: int | None
     ) -> None:
+        """Given `dimensions`, it makes the collection if need be."""
         from spred_reid.indexer.milvus import MilvusIndex
 
         self._name = f"{_prefix(database)}{release_id}"
         index = MilvusIndex(milvus, self._name)
         super().__init__(database, release_id, index)
         with database.lock(self._name):
-            if not self._applied() or self._name not in milvus.collections():
+            if dimensions and (not self._applied() or self._name not in milvus.collections()):
                 self._record(0)  # so that a kill from here on starts again
                 milvus.create(self._name, dimensions)
                 self._apply(0, database.head().change)
@@ -84,15 +85,27 @@ def follower(
     return Follower(database, release_id, LocalIndex(embedder.dimensions, shortlist))
 
 
+def follow_shared(installation: Installation) -> None:
+    """Bring every release's Milvus collection up to date, even one that no server is using."""
+    if milvus := installation.milvus:
+        database, change = installation.database, installation.database.head().change
+        for release_id in _shared(milvus, database).values():
+            SharedFollower(database, release_id, milvus, None).follow(0, change)
+
+
 def drop_shared(installation: Installation, *, keep: Collection[int]) -> None:
     """Drop this installation's Milvus collections, but for those of some releases."""
     if milvus := installation.milvus:
-        prefix = _prefix(installation.database)
-        for name in milvus.collections():
-            if name.startswith(prefix) and int(name.removeprefix(prefix)) not in keep:
+        for name, release_id in _shared(milvus, installation.database).items():
+            if release_id not in keep:
                 milvus.drop(name)
 
 
+def _shared(milvus: "Milvus", database: Database) -> dict[str, int]:
+    """The release of each of this installation's collections."""
+    prefix = _prefix(database)
+    return {n: int(n.removeprefix(prefix)) for n in milvus.collections() if n.startswith(prefix)}
+
+
 def _prefix(database: Database) -> str:
-    with database.read() as connection:
-        return f"spred_{installation_name(connection)}_"
+    return f"spred_{database.head().name}_"

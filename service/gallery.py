@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from spred_reid.catalog import releases
+from spred_reid.catalog.database import Head
 from spred_reid.catalog.errors import NoReleaseError
 from spred_reid.indexer.calibration import Calibration
 from spred_reid.indexer.querying import QueryEmbedder
@@ -17,6 +18,8 @@ from spred_reid.service.installation import Installation
 _PATIENCE = 2.0  # seconds for which queries wait for a new release before the old one answers
 _RETRY = 10.0  # seconds before a release that would not load is tried again
 
+Wanted = tuple[str, int]  # the catalogue's name, and a release's id
+
 
 class Gallery:
     """One release, loaded. Its index follows the catalogue's changes."""
@@ -24,6 +27,7 @@ class Gallery:
     def __init__(self, installation: Installation, release_id: int, *, once: bool = False) -> None:
         """`once` says that it will be searched once, so that loading quickly matters most."""
         self._database = installation.database
+        self.catalogue = self._database.head().name
         with self._database.read() as connection:
             self.release = releases.get(connection, release_id)
         load = partial(
@@ -54,7 +58,7 @@ class Gallery:
 
 @dataclass(frozen=True)
 class _Load:
-    release_id: int
+    wanted: Wanted
     started: float
     gallery: Future[Gallery]
 
@@ -76,40 +80,43 @@ class LiveGallery:
 
         While a new release is slow to load, or cannot be loaded, the old one goes on answering.
         """
-        change, release_id = self.installation.database.head()
-        if release_id is None:
+        head = self.installation.database.head()
+        if head.release_id is None:
             raise NoReleaseError
         gallery = self._serving
-        if gallery is None or gallery.release.id != release_id:
+        if gallery is None or (gallery.catalogue, gallery.release.id) != _wanted(head):
             gallery = self._swap()
-        gallery.follow(change)
+        gallery.follow(head.change)
         return gallery
 
     @property
     def load_failure(self) -> BaseException | None:
         """Why the live release would not load."""
-        load, release_id = self._load, self.installation.database.head().release_id
-        if load and load.release_id == release_id and load.gallery.done():
-            return load.gallery.exception()
-        return None
+        load, wanted = self._load, _wanted(self.installation.database.head())
+        return (
+            load.gallery.exception()
+            if load and load.wanted == wanted and load.gallery.done()
+            else None
+        )
 
     def _swap(self) -> Gallery:
         with self._lock:
             # Asked again: a caller with an older answer must not undo a swap made since.
-            release_id = self.installation.database.head().release_id or 0
-            load = self._load
+            wanted, load = _wanted(self.installation.database.head()), self._load
             if (
                 load is None
-                or load.release_id != release_id
+                or load.wanted != wanted
                 or (self.load_failure and time.monotonic() > load.started + _RETRY)
             ):
-                future = self._loader.submit(
-                    Gallery, self.installation, release_id, once=self._once
-                )
-                load = self._load = _Load(release_id, time.monotonic(), future)
-        if old := self._serving:
+                future = self._loader.submit(Gallery, self.installation, wanted[1], once=self._once)
+                load = self._load = _Load(wanted, time.monotonic(), future)
+        if (old := self._serving) and old.catalogue == wanted[0]:
             wait([load.gallery], timeout=max(0, load.started + _PATIENCE - time.monotonic()))
             if not load.gallery.done() or load.gallery.exception():
                 return old
         self._serving = load.gallery.result()
         return self._serving
+
+
+def _wanted(head: Head) -> Wanted:
+    return head.name, head.release_id or 0

@@ -67,7 +67,9 @@ def show(
 def rename(installation: Installation, site: str, name: str, new: str, *, author: str) -> Detail:
     new = names.clean(new, "identity")
     with installation.database.write() as connection:
-        identities.rename(connection, _get(connection, site, name), new, author)
+        identity = _get(connection, site, name)
+        identities.rename(connection, identity, new, author)
+        installation.record("labelled", renamed=identity.id)
     return show(installation, site, new)
 
 
@@ -77,6 +79,7 @@ def merge(installation: Installation, site: str, name: str, into: str, *, author
         if source == target:
             raise InvalidInputError(f"Both names are {source.name!r}. Name someone else.")
         identities.merge(connection, source, target, Why(author, "merge"))
+        installation.record("labelled", merged=source.id, into=target.id)
     return show(installation, site, into)
 
 
@@ -95,6 +98,7 @@ def split(
         source = _owner(connection, site, name, crop_ids)
         new = identities.add(connection, source.site_id, new, held_out=source.held_out)
         labels.append(connection, [(crop_id, new) for crop_id in crop_ids], Why(author, "split"))
+        installation.record("labelled", split=source.id, crops=crop_ids)
     return show(installation, site, new)
 
 
@@ -105,6 +109,7 @@ def remove(
     with installation.database.write() as connection:
         _owner(connection, site, name, crop_ids)
         labels.append(connection, [(crop_id, None) for crop_id in crop_ids], Why(author, "removal"))
+        installation.record("labelled", unlabelled=crop_ids)
     return show(installation, site, name)
 
 

@@ -13,10 +13,10 @@ from PIL import Image
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import batches, cameras, crops, labels, names, packs
+from spred_reid.catalog import batches, cameras, crops, journal, labels, names, packs
 from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
-from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.catalog.errors import ForbiddenError, InvalidInputError
 from spred_reid.catalog.readers.records import Entry, File, Source
 from spred_reid.catalog.tables import now
 from spred_reid.catalog.times import parse_time
@@ -41,6 +41,8 @@ class Defaults:
     captured_at: str | None = None
     """For a recording, when it starts."""
     track: str | None = None
+    unless_erased: bool = False
+    """Whether to pass over crops that were erased, as when nobody chose to send them again."""
 
 
 class RejectedFile(BaseModel):
@@ -93,7 +95,11 @@ def ingest(
     if dry_run:
         result.understood = Preview(format=source.format, site=intake.site)
     meter = Meter(report, "Reading crops" if dry_run else "Storing crops", source.count)
-    for arrivals in intake.read(source.entries, result.rejected):
+    for read in intake.read(source.entries, result.rejected):
+        arrivals = _not_erased(installation, read) if defaults.unless_erased else read
+        source.left_out.update(["erased"] * (len(read) - len(arrivals)))
+        if not arrivals:
+            continue
         if result.understood:
             new = intake.rehearse(arrivals)
             result.understood.note((crop, identity) for crop, _, identity in arrivals)
@@ -135,7 +141,11 @@ class _Intake:
         given = names.clean(defaults.site, "site") if defaults.site else None
         with installation.database.read() as connection:
             known = batches.find_alike(connection, self.name, given, defaults.use)
-            self.site = known.site if known else given or names.clean(site or DEFAULT_SITE, "site")
+            own = list(installation.sites or ())
+            usual = own[0] if len(own) == 1 else names.clean(site or DEFAULT_SITE, "site")
+            self.site = known.site if known else given or usual
+            if own and self.site not in own:
+                raise ForbiddenError(f"This key is for {', '.join(own)}. Give that as the site.")
             known_cameras = cameras.by_any_name(connection, self.site)
         self._barred = {camera.sends_as for camera in known_cameras.values() if camera.disabled}
         self._senders = {name: camera.sends_as for name, camera in known_cameras.items()}
@@ -170,22 +180,40 @@ class _Intake:
         """Each one's crop id, and how many were new."""
         installation, unseen = self._installation, self._unseen(arrivals)
         # The images go first, so that no row ever lacks its own.
-        written = packs.write(installation.blobs, [arrival.data for arrival in unseen.values()])
+        written = pictures.write_pack(installation, [arrival.data for arrival in unseen.values()])
         places = dict(zip(unseen, written, strict=True))
         with installation.database.write() as connection:
             batch = batches.find_or_add(connection, self.name, self.site, self._defaults.use)
-            outcome = _register(connection, batch, arrivals, places, author)
-            if spare := outcome is None or outcome[1] < len(places):
-                packs.mark_stale(connection, {place.blob for place in written})
-        if spare:  # another process stored or deleted some of them meanwhile
-            pictures.sweep(installation)
-        return outcome or self.store(arrivals, author)
+            # Another process may have stored or deleted some of them meanwhile.
+            fingerprints = {arrival.crop.fingerprint for arrival in arrivals}
+            whole, damaged = crops.with_fingerprints(connection, fingerprints)
+            as_seen = fingerprints - whole.keys() == places.keys()
+            if packs.claim(connection, written, whole=as_seen) and as_seen:
+                _mend(connection, {crop_id: places.pop(key) for key, crop_id in damaged.items()})
+                crop_ids = _register(connection, batch, arrivals, whole | damaged, places)
+                self._label(connection, crop_ids, arrivals, author)
+                return crop_ids, len(places)
+        pictures.sweep(installation, wait=False)
+        return self.store(arrivals, author)
+
+    def _label(
+        self,
+        connection: Connection,
+        crop_ids: Sequence[int],
+        arrivals: Sequence[_Arrival],
+        author: str,
+    ) -> None:
+        said = [(i, a.identity) for i, a in zip(crop_ids, arrivals, strict=True) if a.identity]
+        if said:
+            self._installation.record("labelled", crops=[crop_id for crop_id, _ in said])
+            # A manifest sent again must not undo what an annotator has corrected since.
+            labels.append(connection, said, labels.Why(author), overrule=False)
 
     def _unseen(self, arrivals: Sequence[_Arrival]) -> dict[bytes, _Arrival]:
         """By fingerprint."""
         found = {arrival.crop.fingerprint: arrival for arrival in arrivals}
         with self._installation.database.read() as connection:
-            seen = crops.with_fingerprints(connection, found.keys())
+            seen, _ = crops.with_fingerprints(connection, found.keys())
         return {key: arrival for key, arrival in found.items() if key not in seen}
 
     def _arrival(self, entry: Entry) -> _Arrival:
@@ -216,26 +244,36 @@ class _Intake:
             raise InvalidInputError("Its time is out of range. Check the frame rate.") from error
 
 
+def _not_erased(installation: Installation, arrivals: Sequence[_Arrival]) -> list[_Arrival]:
+    with installation.journal.read() as connection:
+        erased = journal.erased(connection, [arrival.crop.fingerprint for arrival in arrivals])
+    return [arrival for arrival in arrivals if arrival.crop.fingerprint not in erased]
+
+
+def _mend(connection: Connection, places: dict[int, packs.Place]) -> None:
+    """Give crops whose images were damaged the ones that have just come."""
+    if places:
+        packs.mark_stale(
+            connection, {at.blob for at in packs.locate(connection, list(places)).values()}
+        )
+        packs.relocate(connection, places)
+        packs.mark_damaged(connection, list(places), damaged=False)
+
+
 def _register(
     connection: Connection,
     batch: Batch,
     arrivals: Sequence[_Arrival],
+    known: dict[bytes, int],
     places: dict[bytes, packs.Place],
-    author: str,
-) -> tuple[list[int], int] | None:
-    """None if one that was a duplicate has been deleted since, and so has no image."""
+) -> list[int]:
+    """Add the crops that have places, and give every arrival's crop id."""
     firsts = {arrival.crop.fingerprint: arrival.crop for arrival in reversed(arrivals)}
-    ids = crops.with_fingerprints(connection, firsts.keys())
-    if firsts.keys() - ids.keys() - places.keys():
-        return None
-    new = [(firsts[key], place) for key, place in places.items() if key not in ids]
-    ids |= crops.add(connection, batch, new)
-    stored = [(ids[arrival.crop.fingerprint], arrival) for arrival in arrivals]
-    crops.add_filenames(connection, batch, {(crop_id, a.crop.file) for crop_id, a in stored})
-    # A manifest sent again must not undo what an annotator has corrected since.
-    statements = [(crop_id, a.identity) for crop_id, a in stored if a.identity]
-    labels.append(connection, statements, labels.Why(author), overrule=False)
-    return [crop_id for crop_id, _ in stored], len(new)
+    ids = known | crops.add(connection, batch, [(firsts[key], at) for key, at in places.items()])
+    crops.add_filenames(
+        connection, batch, {(ids[a.crop.fingerprint], a.crop.file) for a in arrivals}
+    )
+    return [ids[arrival.crop.fingerprint] for arrival in arrivals]
 
 
 def _printable(text: object) -> str:

@@ -23,13 +23,16 @@ from spred_reid.service.settings import Settings
 from spred_reid.trainer.job import BackboneName
 
 _CANDIDATES_PER_TRACK = 8  # of which the trainer keeps the few that differ most
-_UNRELATED = {
-    *("home", "timezone", "schedule", "max_upload_mib", "false_match_rate"),
-    *("cores", "max_waiting_queries", "use_worker"),
-    *("database_url", "blob_url", "milvus_url", "milvus_token"),
-    *("site_timezones", "silent_after_hours", "webhook_url", "webhook_secret"),
-    *("deadline", "weights_dir", "checkpoint", "backbone"),
+_TRAINING = {
+    "recipe",
+    "effort",
+    "iterations",
+    "learning_rate",
+    "danet_iterations",
+    "seed",
+    "device",
 }
+_DECISIVE = _TRAINING | {name for name in Settings.model_fields if name.startswith("gate_")}
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,9 @@ class Inputs:
     @cached_property
     def digest(self) -> str:
         """Equal for two updates that would do the same work, given the time."""
-        start = [self.live and self.live.id, self.backbone, self.origin]
+        start = [self.live and self.live.id, self.teacher is None, self.backbone, self.origin]
         data = [self.examples, self.pairs, self.probes.examples]
-        work = [start, data, self.settings.model_dump(exclude=_UNRELATED)]
+        work = [start, data, self.settings.model_dump(include=_DECISIVE)]
         return hashlib.sha256(json.dumps(work).encode()).hexdigest()
 
 
@@ -101,7 +104,7 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         backbone = settings.backbone or cast(BackboneName, live.backbone if live else "small")
         wanted = _digest(settings.checkpoint) if settings.checkpoint else None
         follows = live and live.backbone == backbone and wanted in {None, live.origin}
-        teacher = live if follows else None
+        teacher = live if follows and not settings.afresh else None
         pending = training.pending(connection, [r.id for r in lineage] if teacher else [])
         probes = Probes.choose(e for e in training.labelled(connection) if e.crop_id <= through)
         said = pairs.standing(connection)

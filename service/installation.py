@@ -1,12 +1,17 @@
-"""One installation: its settings and all that it stores."""
+"""One installation, as one caller may use it: its settings and all that it stores."""
 
+import os
+from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spred_reid.catalog import journal
 from spred_reid.catalog.blobs import Blobs
 from spred_reid.catalog.database import Database
 from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.service.recorder import Action, Recorder
 from spred_reid.service.settings import Settings
 
 if TYPE_CHECKING:
@@ -16,24 +21,61 @@ if TYPE_CHECKING:
 class Installation:
     """Opens the stores, creating them on first use. Any number of processes may share them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        try:
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise InvalidInputError(
-                f"Cannot use {settings.home}: {error.strerror}. Set SPRED_HOME to another folder."
-            ) from error
-        self.scratch: Path = settings.home / "scratch"
+    def __init__(self, settings: Settings, *, outdated_too: bool = False) -> None:
+        """`outdated_too` admits a catalogue that needs migrating, which can only be backed up."""
+        self.settings, self.actor = settings, "system"
+        self.sites: Collection[str] | None = None
+        self.scratch = settings.home / "scratch"
+        _make_private(settings.home)
         self.blobs = Blobs(settings.blob_url or settings.home / "blobs")
-        self.database = Database(settings.catalog_url)
-        with self.database.lock("migrate"):
-            self.database.migrate()
+        self.database = Database(settings.url_of("catalog.db"))
+        self.journal = Database(settings.url_of("journal.db"))
+        with self.database.lock("open"):
+            self.database.open(outdated_too=outdated_too)
+            with self.journal.begin() as connection:
+                journal.prepare(connection)
+        self._recorder, self._opener = Recorder(self.journal), self
+
+    def used_by(self, actor: str, sites: Collection[str] | None = None) -> "Installation":
+        """In which what is done is recorded under that name, and only those sites exist."""
+        view = copy(self._opener)
+        view.actor, view.sites, view.database = actor, sites, view.database.limited_to(sites)
+        return view
+
+    def record(self, action: Action, **details: object) -> None:
+        """Add to the audit log. Details name no person, since the log is never erased."""
+        self._recorder.record(self.actor, action, details)
+
+    @property
+    def milvus(self) -> "Milvus | None":
+        return self._opener._milvus
+
+    def close(self) -> None:
+        self.database.close()
+        self.journal.close()
 
     @cached_property
-    def milvus(self) -> "Milvus | None":
+    def _milvus(self) -> "Milvus | None":
         if not self.settings.milvus_url:
             return None
         from spred_reid.indexer.milvus import Milvus  # which takes a second
 
         return Milvus(self.settings.milvus_url, self.settings.milvus_token)
+
+
+def _make_private(home: Path) -> None:
+    """A folder that already holds other things keeps its mode; what goes into it is private."""
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if (
+            home.stat().st_mode & 0o077
+            and home.stat().st_uid == os.getuid()
+            and not any(home.iterdir())
+        ):
+            home.chmod(0o700)
+        for name in ("blobs", "locks"):
+            (home / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot use {home}: {error.strerror}. Set SPRED_HOME to another folder."
+        ) from error

@@ -6,9 +6,8 @@ import structlog
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.errors import NoReleaseError
-from spred_reid.service import pictures
 from spred_reid.service.embedding import Backfill
-from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.gallery import Gallery, LiveGallery
 
 _POLL = 0.2  # seconds
 _AFTER_FAILURE = 5.0
@@ -24,6 +23,7 @@ class Keeper(threading.Thread):
         super().__init__(name="keeper", daemon=True)
         self._live = live
         self._backfill: Backfill | None = None
+        self._gallery: Gallery | None = None
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -41,15 +41,16 @@ class Keeper(threading.Thread):
         self.join()
 
     def _tend(self) -> None:
-        pictures.sweep(self._live.installation)
-        with self._live.installation.database.read() as connection:
-            running = updates.latest(connection, state="running")
-        elsewhere = self._live.installation.settings.use_worker
-        self._live.busy = running is not None and not running.abandoned and not elsewhere
+        installation = self._live.installation
+        with installation.database.read() as connection:
+            self._live.busy = (
+                updates.is_running(connection) and not installation.settings.use_worker
+            )
         gallery = self._live.current()
         release = gallery.release
-        if self._backfill is None or self._backfill.release.id != release.id:
-            self._backfill = Backfill(self._live.installation, release, gallery.embedder)
+        if self._backfill is None or gallery is not self._gallery:
+            self._gallery = gallery
+            self._backfill = Backfill(installation, release, gallery.embedder)
             _log.info("serving", release=release.id, precision=gallery.embedder.precision)
         self._backfill.run(self._between_chunks)
         if failure := self._live.load_failure:
@@ -57,7 +58,5 @@ class Keeper(threading.Thread):
 
     def _between_chunks(self, task: str, done: float, total: float) -> None:
         self._live.busy = True
-        if self._stopping.is_set() or (
-            self._backfill and self._live.current().release.id != self._backfill.release.id
-        ):
+        if self._stopping.is_set() or self._live.current() is not self._gallery:
             raise _StoppedError

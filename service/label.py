@@ -104,6 +104,7 @@ def import_labels(
 
 def export_labels(installation: Installation) -> Iterator[str]:
     """The labels that stand, as CSV lines that `import_labels` reads back."""
+    installation.record("exported", what="labels")
     with installation.database.read() as connection:
         yield from write_sheet(_EXPORT_COLUMNS, labels.standing(connection))
 
@@ -173,6 +174,8 @@ def _record(
     """In one transaction. Gives how many of the crops were there."""
     with installation.database.write() as connection:
         present = labels.append(connection, [said[1:] for said in resolved], labels.Why(author))
+        if present:
+            installation.record("labelled", crops=sorted(present))
     gone = {row: crop_id for row, crop_id, _ in resolved if crop_id not in present}
     reasons |= {row: str(crops.not_found(crop_id)) for row, crop_id in gone.items()}
     return len(resolved) - len(gone)

@@ -4,8 +4,9 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from spred_reid.catalog import transfer, updates
+from spred_reid.catalog import journal, transfer, updates
 from spred_reid.catalog.errors import ConflictError, InvalidInputError
+from spred_reid.catalog.tables import metadata
 from spred_reid.service.gallery import Gallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Meter, Report, quiet
@@ -42,10 +43,11 @@ def move(settings: Settings, report: Report = quiet) -> Moved:
         if settings.blob_url:
             moved.files = _copy_files(source, target, report)
         if settings.database_url:
-            moved.rows = transfer.count_rows(frozen)
+            moved.rows = transfer.count_rows(frozen, metadata.sorted_tables)
             meter = Meter(report, "Copying the catalogue", moved.rows)
-            with target.database.write() as connection:
-                for copied in transfer.copy_rows(frozen, connection):
+            with target.database.write() as connection, source.journal.read() as kept:
+                journal.absorb(connection, kept)
+                for copied in transfer.replace(frozen, connection):
                     meter.advance(copied)
     if settings.milvus_url and (live_id := target.database.head().release_id):
         moved.vectors = len(Gallery(target, live_id).index)
@@ -57,7 +59,7 @@ def _copy_files(source: Installation, target: Installation, report: Report) -> i
         if (data := source.blobs.get(key)) is not None:
             target.blobs.put(key, data)
 
-    keys, there = set(source.blobs.keys()), set(target.blobs.keys())
+    keys, there = set(source.blobs.listing()), set(target.blobs.listing())
     meter, wanted = Meter(report, "Copying files", len(keys - there)), iter(keys - there)
     while chunk := list(islice(wanted, 500)):
         meter.advance(len(target.blobs.each(copy, chunk)))

@@ -21,6 +21,7 @@ class Options(BaseModel):
     iterations: int | None = Field(None, ge=1, le=10**7)
     seed: int | None = Field(None, ge=0, lt=2**32)
     max_pending_crops: int | None = Field(None, ge=8)
+    afresh: bool | None = None
     deadline: Deadline | None = None
 
     @classmethod

@@ -40,6 +40,8 @@ def add_pairs(installation: Installation, rows: Mapping[int, object], *, author:
             }
             sound = [(*said.crop_ids, said.same) for row, said in chunk if row not in reasons]
             pairs.append(connection, sound, author)
+            if sound:
+                installation.record("labelled", pairs=sound)
     return outcome(len(rows) - len(reasons), reasons)
 
 

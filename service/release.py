@@ -19,6 +19,7 @@ from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import Probes
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Report, quiet
+from spred_reid.service.recorder import Action
 from spred_reid.service.shifts import Shift
 
 _CATCH_UPS = 5
@@ -28,6 +29,10 @@ class ReleaseView(BaseModel):
     id: int
     live: bool
     verdict: Verdict
+    pruned: bool
+    """Whether its weights are gone."""
+    tainted: bool
+    """Whether they learned from someone who has since been erased."""
     parent_id: int | None
     update_id: int
     created_at: datetime
@@ -60,7 +65,9 @@ def show(installation: Installation, release_id: int) -> ReleaseView:
 def checkpoint(installation: Installation, release_id: int) -> bytes:
     """A release's weights, as a safetensors file from which an update can start."""
     with installation.database.read() as connection:
-        return artifacts.load(installation, releases.get(connection, release_id), "checkpoint")
+        data = artifacts.load(installation, releases.get(connection, release_id), "checkpoint")
+    installation.record("exported", what="weights", release=release_id)
+    return data
 
 
 def promote(
@@ -103,7 +110,14 @@ def rollback(installation: Installation, report: Report = quiet) -> ReleaseView:
     def set_aside(connection: Connection) -> None:
         batches.set_aside(connection, releases.batch_ids(connection, live.id), aside=True)
 
-    go_live(installation, parent, replacing=live.id, report=report, with_flip=set_aside)
+    go_live(
+        installation,
+        parent,
+        replacing=live.id,
+        report=report,
+        with_flip=set_aside,
+        action="rolled back",
+    )
     return show(installation, parent.id)
 
 
@@ -129,12 +143,14 @@ def go_live(
     replacing: int | None,
     report: Report,
     with_flip: Callable[[Connection], None],
+    action: Action = "promoted",
 ) -> None:
     """Embed the gallery, check the index, and flip, unless the live release has changed meanwhile.
 
     `with_flip` joins the flip's transaction, and may raise to prevent it.
     """
     database = installation.database
+    artifacts.graph(installation, release)  # so that a pruned or damaged one is named at once
     backfill = Backfill(installation, release)
     gate = _index_gate(installation, release, backfill.run(report, recheck=True))
     with database.write() as connection:
@@ -157,6 +173,7 @@ def go_live(
                 continue
             with_flip(connection)
             releases.make_live(connection, release.id)
+            installation.record(action, release=release.id, replacing=replacing)
             break
 
     while True:
@@ -180,4 +197,6 @@ def _index_gate(installation: Installation, release: Release, through: int) -> G
 
 def _view(release: Release, live_id: int | None) -> ReleaseView:
     people = release.calibration["people"] if release.calibration else None
-    return ReleaseView(**vars(release), live=release.id == live_id, calibrated_on=people)
+    return ReleaseView(
+        **vars(release), live=release.id == live_id, pruned=not release.files, calibrated_on=people
+    )

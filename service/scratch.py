@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spred_reid.catalog import releases
+from spred_reid.catalog import releases, updates
 from spred_reid.service import inputs
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
@@ -15,7 +15,9 @@ from spred_reid.trainer.job import Workspace
 
 def interrupted(installation: Installation, settings: Settings) -> Inputs | None:
     """A killed update's inputs, if only new crops have come since. Else its folder is cleared."""
-    for folder in installation.scratch.glob("*-*-update-*"):
+    with installation.database.read() as connection:
+        vouched_for = updates.has_scratch(connection)
+    for folder in installation.scratch.glob("*-*-update-*") if vouched_for else ():
         earlier = inputs.gather(installation, settings, through=int(folder.name.split("-")[0]))
         with installation.database.read() as connection:
             finished = releases.find(connection, inputs_digest=earlier.digest)
@@ -29,6 +31,9 @@ def interrupted(installation: Installation, settings: Settings) -> Inputs | None
 def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Iterator[Workspace]:
     """It holds copies of images, so it outlasts the update only when that is killed."""
     folder, killed = installation.scratch / f"{_prefix(chosen)}{update_id}", False
+    with installation.database.lock("scratch"), installation.database.write() as connection:
+        updates.note_scratch(connection, sorted({*chosen.taken_ids, *chosen.probes.crop_ids}))
+        installation.scratch.mkdir(mode=0o700, exist_ok=True)
     for left in installation.scratch.glob(f"{_prefix(chosen)}*"):
         left.rename(folder)  # out of reach of an update that had only stalled
     try:
@@ -39,6 +44,17 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
     finally:
         if not killed:
             shutil.rmtree(folder, ignore_errors=True)
+            with installation.database.write() as connection:
+                if updates.get(connection, update_id).state == "running":  # and not another by now
+                    updates.note_scratch(connection, ())
+
+
+def tidy(installation: Installation) -> None:
+    """Remove this machine's scratch folder if the catalogue no longer vouches for it."""
+    if any(installation.scratch.glob("*")):
+        with installation.database.lock("scratch"), installation.database.read() as connection:
+            if not updates.has_scratch(connection) and not updates.is_running(connection):
+                shutil.rmtree(installation.scratch, ignore_errors=True)
 
 
 def _prefix(chosen: Inputs) -> str:

@@ -1,5 +1,6 @@
 """Rank the gallery by likeness to a person."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +19,7 @@ from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.indexer.calibration import Threshold
 from spred_reid.indexer.index import Filter, Hits
 from spred_reid.indexer.rerank import CANDIDATES, rerank
+from spred_reid.service import audit
 from spred_reid.service.cameras import silent
 from spred_reid.service.gallery import Gallery, LiveGallery
 from spred_reid.service.installation import Installation
@@ -44,6 +46,8 @@ class Query:
     until: str | None = None
     rerank: bool = False
     group: Literal["track"] | None = None
+    case: str | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,26 @@ class _Hit:
     cosine: float
 
 
-def search(live: LiveGallery, query: Query) -> Ranking:
-    installation, gallery = live.installation, live.current()
-    only, vector = _filter(installation, query), _vector(live, gallery, query)
+def search(live: LiveGallery, query: Query, caller: Installation | None = None) -> Ranking:
+    """Among the sites that the caller may see. The audit log has it before it is answered."""
+    installation = caller or live.installation
+    why, gallery = audit.purpose(installation, query.case, query.reason), live.current()
+    only, vector = _filter(installation, query), _vector(installation, gallery, query, live.busy)
+    ranking = _rank(installation, gallery, vector, only, query)
+    installation.record(
+        "searched",
+        images=[hashlib.sha256(data).hexdigest() for _, data in query.images],
+        by=list(query.crop_ids),
+        release=ranking.release,
+        crops=[match.crop_id for match in ranking.matches],
+        **why,
+    )
+    return ranking
+
+
+def _rank(
+    installation: Installation, gallery: Gallery, vector: Vectors, only: Filter, query: Query
+) -> Ranking:
     with installation.database.read() as connection:
         own = (
             {place.sighting for place in pairs.places(connection, query.crop_ids).values()}
@@ -152,17 +173,17 @@ def _matches(connection: Connection, hits: Sequence[_Hit], *, grouped: bool) -> 
     ]
 
 
-def _vector(live: LiveGallery, gallery: Gallery, query: Query) -> Vectors:
+def _vector(installation: Installation, gallery: Gallery, query: Query, busy: bool) -> Vectors:
     if not 1 <= (count := len(query.images) + len(query.crop_ids)) <= MAX_IMAGES:
         raise InvalidInputError(
             f"A query takes 1 to {MAX_IMAGES} pictures of one person, and this has {count}. "
             "Send them as `image`, or give a `crop_id`."
         )
-    stored = [(f"crop {i}", crop_image(live.installation, i)) for i in query.crop_ids]
+    stored = [(f"crop {i}", crop_image(installation, i)) for i in query.crop_ids]
     vectors = []
     for name, data in (*query.images, *stored):
         try:
-            vectors.append(gallery.queries.embed(images.decode(data), busy=live.busy))
+            vectors.append(gallery.queries.embed(images.decode(data), busy=busy))
         except images.BadImageError as error:
             raise InvalidInputError(f"Cannot use {name}: {error}.") from error
     return unit(np.mean(vectors, axis=0))
@@ -175,7 +196,7 @@ def _filter(installation: Installation, query: Query) -> Filter:
     )
     if since is not None and until is not None and since > until:
         raise InvalidInputError("`since` is later than `until`. Swap them.")
-    if not query.sites and not query.cameras:
+    if not (query.sites or query.cameras or installation.sites):
         return Filter(None, since, until)
     sites = {names.clean(site, "site") for site in query.sites}
     wanted = {names.clean(camera, "camera") for camera in query.cameras}

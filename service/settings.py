@@ -59,6 +59,10 @@ class Settings(BaseSettings):
     milvus_token: str | None = Field(None, repr=False)
     use_worker: bool = False
 
+    retention_days: float | None = Field(None, gt=0, le=36500)
+    keep_releases: PositiveInt = 10
+    require_reason: bool = False
+    rate_limit: PositiveInt = 12_000
     silent_after_hours: float = Field(24, gt=0, le=10**6)
     webhook_url: str | None = Field(None, pattern=r"^https?://.", repr=False)
     webhook_secret: str | None = Field(
@@ -69,6 +73,7 @@ class Settings(BaseSettings):
     backbone: BackboneName | None = None
     weights_dir: Path | None = None
     checkpoint: Path | None = None
+    afresh: bool = False
     deadline: Deadline | None = None
     effort: Effort | None = None
     iterations: PositiveInt | None = None
@@ -89,11 +94,11 @@ class Settings(BaseSettings):
     gate_latency_ratio: PositiveFloat = 1.5
     gate_index_recall: Share = 0.99
 
-    @property
-    def catalog_url(self) -> URL:
+    def url_of(self, file: str) -> URL:
+        """Of a database that, when embedded, is that file."""
         if self.database_url:
             return make_url(self.database_url).set(drivername="postgresql+psycopg")
-        return URL.create("sqlite", database=str(self.home / "catalog.db"))
+        return URL.create("sqlite", database=str(self.home / file))
 
     def zone_of(self, site: str) -> ZoneInfo:
         return self.site_timezones.get(site, self.timezone)

@@ -11,6 +11,7 @@ from spred_reid.catalog.tables import now
 from spred_reid.service import schedule, update
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.installation import Installation
 from spred_reid.service.update import UpdateView
 
 
@@ -39,16 +40,21 @@ class Status(BaseModel):
     warnings: list[str]
 
 
-def status(live: LiveGallery) -> Status:
-    installation, settings = live.installation, live.installation.settings
+def status(live: LiveGallery, caller: Installation | None = None) -> Status:
+    """A caller who is limited to some sites sees their counts, and nothing of updates."""
+    installation, settings = caller or live.installation, live.installation.settings
     with installation.database.read() as connection:
-        counts, last = crops.counts(connection), updates.latest(connection)
+        counts, last = (
+            crops.counts(connection),
+            None if installation.sites else updates.latest(connection),
+        )
     try:
         gallery = live.current()
     except (ReidError, ConnectionError):  # none is live, or the warnings say why it will not load
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
-    warnings = [str(failure)] if (failure := live.load_failure) else []
+    failure = live.load_failure
+    warnings = [str(failure)] if failure else []
     if settings.device == "auto" and not on_gpu:
         warnings.append("No usable CUDA device was found, so everything runs on the CPU.")
     if last and last.state == "queued" and last.heartbeat_at is None:
@@ -63,7 +69,7 @@ def status(live: LiveGallery) -> Status:
             provider=gallery.embedder.provider,
             precision=gallery.embedder.precision,
             index=gallery.index.kind,
-            indexed=len(gallery.index),
+            indexed=counts["searchable"] if installation.sites else len(gallery.index),
             calibrated=gallery.calibration is not None,
         )
         if gallery

@@ -27,6 +27,7 @@ def write_tasks(
     with installation.database.read() as connection:
         batch_id = batches.get(connection, names.clean(batch, "batch name")).id if batch else None
         wanted = crops.unlabelled(connection, batch_id, limit)
+    installation.record("exported", what="tasks", crops=[crop.crop_id for crop in wanted])
     tasks = []
     with zipfile.ZipFile(target, "w") as archive:
         for chunk in chunks(wanted, 100):

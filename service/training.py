@@ -14,7 +14,7 @@ from spred_reid.catalog import crops
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
-from spred_reid.service import artifacts, deadline, fusion
+from spred_reid.service import anchors, artifacts, deadline, fusion
 from spred_reid.service.inputs import Inputs
 from spred_reid.service.installation import Installation
 from spred_reid.service.pictures import crop_images
@@ -91,12 +91,14 @@ def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) ->
             job = replace(describe(installation, inputs, deleted), deadline=job.deadline)
         parent_files: dict[artifacts.Artifact, Path] = {
             "checkpoint": workspace.parent_checkpoint,
-            "anchors": workspace.parent_anchors,
             "danet": workspace.parent_danet,
         }
         for name, path in parent_files.items():
             if inputs.teacher and name in inputs.teacher.files:
                 path.write_bytes(artifacts.load(installation, inputs.teacher, name))
+        if inputs.teacher:
+            with installation.database.read() as connection:
+                anchors.provide(connection, inputs.teacher.id, workspace)
     workspace.write_job(job)
     return job
 

@@ -59,7 +59,7 @@ class Watcher:
         for day, group in groupby(self._entries(ready), lambda entry: str(entry.captured_at)[:10]):
             entries, defaults = (
                 list(group),
-                replace(self._defaults, batch=f"{self._defaults.batch}-{day}"),
+                replace(self._defaults, batch=f"{self._defaults.batch}-{day}", unless_erased=True),
             )
             result = ingest(self._installation, Source.of(entries), defaults, author=self._author)
             self._taken |= {entry.file: self._seen[entry.file] for entry in entries}

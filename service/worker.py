@@ -6,7 +6,7 @@ from typing import NoReturn
 import structlog
 
 from spred_reid.catalog import updates
-from spred_reid.service import update, updater
+from spred_reid.service import scratch, update, updater
 from spred_reid.service.installation import Installation
 
 _POLL = 1.0  # seconds
@@ -21,6 +21,7 @@ def work(installation: Installation) -> NoReturn:
     while True:
         time.sleep(_POLL)
         try:
+            scratch.tidy(installation)
             if update_id := _claim(installation):
                 updater.run_logged(installation, update_id)
         except Exception:

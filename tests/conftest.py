@@ -67,7 +67,7 @@ def one_release(made_once, street):
         put_night(home, street, "street")
         put_manifest(home, street / "gallery.csv", batch="gallery", use="search")
         assert run_update(home, iterations=40).outcome == "promoted"
-        home.database.close()
+        home.close()
 
     return made_once("one-release", learn)
 
@@ -79,7 +79,7 @@ def two_releases(made_once, one_release, station):
         put_night(home, station, "station", site="station")
         result = run_update(home, iterations=200)
         assert result.outcome == "promoted", result
-        home.database.close()
+        home.close()
 
     return made_once("two-releases", learn)
 

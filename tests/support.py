@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx2
@@ -18,7 +19,7 @@ from PIL import Image
 from spred_reid.catalog.readers import sources
 from spred_reid.catalog.readers.files import in_memory
 from spred_reid.catalog.readers.records import Reading
-from spred_reid.service import access, browse, embedding, ingest, label, update
+from spred_reid.service import access, browse, embedding, erase, ingest, label, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
@@ -95,6 +96,10 @@ def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **read
     )
 
 
+def delete_crop(home, crop_id):
+    return erase.erase(home, erase.Target(crop_ids=[crop_id]))
+
+
 def stored(home):
     return browse.list_crops(home, batch=None, after=0, limit=1000).crops
 
@@ -119,12 +124,18 @@ def upload(client, folder, rows, **fields):
     assert (response.status_code, response.json()["accepted"]) == (201, len(rows))
 
 
-def wait_for(condition, seconds=240):
+def backdate(home, table, column="created_at", days=3, **where):
+    with home.database.write() as connection:
+        query = table.update().filter_by(**where)
+        connection.execute(query.values({column: datetime.now(UTC) - timedelta(days=days)}))
+
+
+def wait_for(condition, seconds=240, pause=0.1):
     """The first true value of `condition()`. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 

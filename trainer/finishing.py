@@ -22,6 +22,8 @@ _CAUTION = 8
 class Sample:
     pictures: Pictures
     classes: Ids
+    owners: Ids
+    """For each of the job's crops, in the sample or not, its class here or UNKNOWN."""
 
     @torch.no_grad()
     def complete(

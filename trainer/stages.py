@@ -62,14 +62,16 @@ class Step:
         network, sample = self._load(self._workspace.learned), self._sample(SAMPLE)
         meter = Meter(self._report, "Fitting the projection", len(sample.pictures))
         pooled, classes = sample.complete(network, self._past, old_share, meter), sample.classes
+        owners = sample.owners
         if self._plan.recipe.published:
-            taught = self._evidence.taught[self._evidence.track_of]
-            rows = np.flatnonzero(taught != UNKNOWN)
+            owners = self._evidence.taught[self._evidence.track_of]
+            rows = np.flatnonzero(owners != UNKNOWN)
             meter = Meter(self._report, "Taking the anchors", len(rows))
             labelled = self._crops([self._job.crop_ids[row] for row in rows])
-            pooled, classes = labelled.embed(network.pool, meter.advance), taught[rows]
-        anchors = {"finished": network.finish(pooled), "pooled": pooled}
-        save_file({k: class_means(v, classes) for k, v in anchors.items()}, self._workspace.anchors)
+            pooled, classes = labelled.embed(network.pool, meter.advance), owners[rows]
+        means = [class_means(features, classes) for features in (network.finish(pooled), pooled)]
+        anchors = {"anchors": torch.stack(means, dim=1), "owners": torch.as_tensor(owners)}
+        save_file(anchors, self._workspace.anchors)
         save(network, self._workspace.checkpoint)
 
         self._report("Exporting", 0, 1)
@@ -199,7 +201,8 @@ class Step:
             painter = danet.to(self._device).paint
         anchors = load_file(workspace.parent_anchors, str(self._device))
         network = self._load(workspace.parent_checkpoint)
-        return Past(network, anchors["finished"], anchors["pooled"], painter)
+        finished, pooled = anchors["anchors"].view(-1, 2, network.encoder.width).unbind(dim=1)
+        return Past(network, finished, pooled, painter)
 
     @cached_property
     def _track_rows(self) -> list[Ids]:
@@ -218,7 +221,10 @@ class Step:
     def _sample(self, size: int) -> Sample:
         assignment = np.load(self._workspace.assignment)
         rows, classes = choose_sample(assignment, np.array(self._job.camera_ids), size, self._rng)
-        return Sample(self._crops([self._job.crop_ids[row] for row in rows]), classes)
+        numbers = np.full(assignment.max() + 2, UNKNOWN)  # the last is for UNKNOWN itself
+        numbers[assignment[rows]] = classes
+        pictures = self._crops([self._job.crop_ids[row] for row in rows])
+        return Sample(pictures, classes, numbers[assignment])
 
     def _load(self, path: Path) -> Network:
         return Network.load(self._plan.backbone, path).to(self._device)

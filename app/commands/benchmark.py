@@ -63,7 +63,7 @@ def benchmark(
             report=report,
             note=err.print,
         )
-        home.database.close()
+        home.close()
     if json:
         terminal.print_json(results)
     else:

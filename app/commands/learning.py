@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Json, err, out
+from spred_reid.app.commands.terminal import Id, Json, err, out
 from spred_reid.catalog.errors import InvalidInputError, ReidError
 from spred_reid.trainer.job import BackboneName, Effort, RecipeName, TrainingError
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from spred_reid.service.release import ReleaseView
 
 releases = typer.Typer(help="Inspect, promote and roll back releases.", no_args_is_help=True)
-ReleaseId = Annotated[int, typer.Argument(metavar="ID")]
 Recipe = Annotated[RecipeName | None, typer.Option(help="`open` unless set.")]
 Backbone = Annotated[BackboneName | None, typer.Option(help="The live release's, else `small`.")]
 EffortOption = Annotated[Effort | None, typer.Option(help="`full` on a GPU, else `quick`.")]
@@ -128,7 +127,7 @@ def list_releases(json: Json = False) -> None:
 
 
 @releases.command()
-def show(release_id: ReleaseId, json: Json = False) -> None:
+def show(release_id: Id, json: Json = False) -> None:
     """Show a release's gate report."""
     from spred_reid.service import release
 
@@ -136,7 +135,7 @@ def show(release_id: ReleaseId, json: Json = False) -> None:
 
 
 @releases.command("checkpoint")
-def write_checkpoint(release_id: ReleaseId, file: Path) -> None:
+def write_checkpoint(release_id: Id, file: Path) -> None:
     """Write a release's weights to a .safetensors file, for `update --checkpoint` elsewhere."""
     from spred_reid.service import release
 
@@ -151,7 +150,7 @@ def write_checkpoint(release_id: ReleaseId, file: Path) -> None:
 
 @releases.command()
 def promote(
-    release_id: ReleaseId,
+    release_id: Id,
     force: Annotated[bool, typer.Option("--force", help="Overrule any gate but parity.")] = False,
     json: Json = False,
 ) -> None:
@@ -171,6 +170,14 @@ def rollback(json: Json = False) -> None:
     with terminal.progress() as report:
         view = release.rollback(terminal.open_installation(), report)
     _print(view, json)
+
+
+@releases.command()
+def prune() -> None:
+    """Delete the weights that learned from erased people, but for the live release's."""
+    from spred_reid.service import retention
+
+    out.print(f"Weights deleted: {retention.prune(terminal.open_installation(), tainted=True)}.")
 
 
 @releases.command()

@@ -18,6 +18,8 @@ def query(
     until: str | None = None,
     rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
     group: Annotated[Literal["track"] | None, typer.Option(help="One crop of each.")] = None,
+    case: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
+    reason: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
     json: Json = False,
 ) -> None:
     """Rank the stored crops by likeness to a person."""
@@ -27,7 +29,9 @@ def query(
     from spred_reid.service.search import Query, search
 
     images = [(str(path), read_file(path, MAX_BYTES + 1)) for path in image]
-    asked = Query(images, (), k, site or (), camera or (), since, until, rerank, group)
+    asked = Query(
+        images, (), k, site or (), camera or (), since, until, rerank, group, case, reason
+    )
     ranking = search(LiveGallery(terminal.open_installation(), once=True), asked)
     if json:
         return terminal.print_json(ranking)

@@ -1,16 +1,14 @@
-"""Running servers and workers, moving to many machines, and making keys."""
+"""Running servers and workers."""
 
 import os
 import signal
 import tempfile
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Json, out
 
-keys = typer.Typer(help="Make API keys.", no_args_is_help=True)
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 
 
@@ -43,40 +41,12 @@ def serve(
 
 def worker() -> None:
     """Run the updates that servers with SPRED_USE_WORKER queue."""
+    from spred_reid.app.scheduler import start_scheduler
     from spred_reid.service.device import uses_gpu
-    from spred_reid.service.logs import configure_logs
     from spred_reid.service.worker import work
 
-    configure_logs()
     home = terminal.open_installation()
     uses_gpu(home.settings)  # fails now, and not at night, if CUDA is demanded and absent
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C
-    work(home)
-
-
-def move(json: Json = False) -> None:
-    """Copy the installation in SPRED_HOME to the PostgreSQL, S3 store and Milvus that are set."""
-    from spred_reid.service.move import move
-    from spred_reid.service.settings import Settings
-
-    with terminal.progress() as report:
-        moved = move(Settings.load(), report)
-    if json:
-        return terminal.print_json(moved)
-    return out.print(
-        f"Copied {moved.files} files, {moved.rows} rows and {moved.vectors} vectors. "
-        "SPRED_HOME still holds its own copies: delete them once all is well."
-    )
-
-
-@keys.command()
-def create(
-    name: str,
-    role: Annotated[
-        Literal["admin", "investigator", "annotator", "camera", "auditor"], typer.Option()
-    ],
-) -> None:
-    """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    from spred_reid.service import access
-
-    print(access.create_key(terminal.open_installation(), name, role))
+    start_scheduler(home.used_by("system"), nightly=False)
+    work(home.used_by("system"))

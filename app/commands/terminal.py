@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spred_reid.service.progress import Report
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what is understood; store nothing.")]
 Encoding = Annotated[str | None, typer.Option(help="Of text that is not Unicode or Windows-1252.")]
 IdentityField = Annotated[
@@ -31,12 +32,15 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
-def open_installation(**overrides: object) -> "Installation":
+def open_installation(*, outdated_too: bool = False, **overrides: object) -> "Installation":
     """With those settings that are not None in place of the configured ones."""
     from spred_reid.service.installation import Installation
+    from spred_reid.service.logs import configure_logs
     from spred_reid.service.settings import Settings
 
-    return Installation(Settings.load(**{k: v for k, v in overrides.items() if v is not None}))
+    configure_logs()
+    settings = Settings.load(**{k: v for k, v in overrides.items() if v is not None})
+    return Installation(settings, outdated_too=outdated_too).used_by(author())
 
 
 def author() -> str:

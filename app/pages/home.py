@@ -45,8 +45,8 @@ def sign_out(request: Request, home: Home) -> Response:
 
 
 @router.get("/", dependencies=[_ANYONE])
-def overview(request: Request, live: Live) -> Response:
+def overview(request: Request, live: Live, home: Home) -> Response:
     if request.scope["holder"].role == "camera":  # which may not see the status
         return html.render(request, "upload")
     least = live.installation.settings.min_pending_crops
-    return html.render(request, "home", status=status(live), least=least)
+    return html.render(request, "home", status=status(live, home), least=least)

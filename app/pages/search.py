@@ -20,7 +20,12 @@ router = APIRouter(
 def page(request: Request, home: Home) -> Response:
     ready = home.database.head().release_id is not None
     return html.render(
-        request, "search", cameras=cameras.names_by_site(home), ready=ready, most=MAX_IMAGES
+        request,
+        "search",
+        cameras=cameras.names_by_site(home),
+        ready=ready,
+        most=MAX_IMAGES,
+        why=home.settings.require_reason,
     )
 
 

@@ -1,6 +1,6 @@
 """What routes are handed."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
 from pydantic import Field
@@ -22,7 +22,8 @@ async def _live(request: Request) -> LiveGallery:
 
 
 async def _installation(request: Request) -> Installation:
-    return (await _live(request)).installation
+    installation, holder = (await _live(request)).installation, request.scope.get("holder")
+    return installation.used_by(holder.name, holder.sites) if holder else installation
 
 
 def as_file(upload: UploadFile) -> File:
@@ -38,4 +39,4 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 CropIds = Annotated[list[CropId], Field(max_length=1000)]
 Annotator = Annotated[Holder, allow("annotator")]
-Investigator = Annotated[Holder, allow("investigator")]
+CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}

@@ -1,11 +1,11 @@
-"""Seeing and deleting crops."""
+"""Seeing crops."""
 
 from fastapi import APIRouter, Response
 
 from spred_reid.app.guard import allow
 from spred_reid.app.routes.context import After, Home, Id, Limit
 from spred_reid.indexer import images
-from spred_reid.service import browse, pictures
+from spred_reid.service import browse
 
 router = APIRouter(prefix="/crops", tags=["crops"])
 _VIEWERS = allow("annotator", "investigator")
@@ -18,16 +18,15 @@ def list_crops(
     return browse.list_crops(home, batch=batch, after=after, limit=limit)
 
 
-@router.get("/{crop_id}/image", dependencies=[_VIEWERS], response_class=Response)
+@router.get(
+    "/{crop_id}/image",
+    dependencies=[_VIEWERS],
+    response_class=Response,
+    responses={200: {"content": {"image/*": {}}}},
+)
 def image(home: Home, crop_id: Id, viewable: bool = False) -> Response:
     """The bytes as they were uploaded; with `viewable`, a JPEG of a TIFF or a HEIC."""
-    data = pictures.crop_image(home, crop_id)
+    data = browse.view(home, crop_id)
     data, media_type = images.for_browser(data) if viewable else (data, images.media_type(data))
     headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-store"}
     return Response(data, headers=headers, media_type=media_type)
-
-
-@router.delete("/{crop_id}", status_code=204, dependencies=[allow()])
-def delete(home: Home, crop_id: Id) -> None:
-    """Delete a crop with its image, labels and vectors."""
-    browse.delete_crop(home, crop_id)

@@ -5,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from spred_reid.app.guard import allow
 from spred_reid.app.routes.context import Home, Live
+from spred_reid.catalog.errors import ForbiddenError
 from spred_reid.service.status import Status, status
 
 router = APIRouter(tags=["health"])
@@ -26,11 +27,18 @@ def ready(home: Home, live: Live) -> dict[str, str]:
 
 
 @router.get("/status", dependencies=[_STAFF])
-def show_status(live: Live) -> Status:
-    return status(live)
+def show_status(live: Live, home: Home) -> Status:
+    return status(live, home)
 
 
-@router.get("/metrics", dependencies=[_STAFF], response_class=Response)
-def metrics(request: Request) -> Response:
+@router.get(
+    "/metrics",
+    dependencies=[_STAFF],
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}},
+)
+def metrics(request: Request, home: Home) -> Response:
     """For Prometheus."""
+    if home.sites:
+        raise ForbiddenError("The metrics cover every site. Use a key that is not limited.")
     return Response(request.app.state.metrics.render(), media_type=CONTENT_TYPE_LATEST)

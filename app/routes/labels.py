@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Annotator, Home, Limit, as_file
+from spred_reid.app.routes.context import CSV, Annotator, Home, Limit, as_file
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers.records import Reading
 from spred_reid.service import label, pairs, tasks
@@ -81,7 +81,7 @@ async def add_labels(home: Home, holder: Annotator, request: Request) -> label.L
     "",
     dependencies=[allow("annotator")],
     response_class=StreamingResponse,
-    responses={200: {"content": {"text/csv": {}}}},
+    responses=CSV,
 )
 def export_labels(home: Home) -> StreamingResponse:
     """The labels that stand, as CSV."""

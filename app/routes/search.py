@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
 from spred_reid.app.queue import Queue
-from spred_reid.app.routes.context import CropId, CropIds, Home, Investigator, Live
+from spred_reid.app.routes.context import CropId, CropIds, Home, Live
 from spred_reid.indexer.images import MAX_BYTES
 from spred_reid.service import cases
 from spred_reid.service.search import MAX_K, Query, Ranking, search
@@ -18,13 +18,15 @@ router = APIRouter(tags=["search"], dependencies=[allow("investigator")])
 
 class Case(BaseModel):
     crop_ids: CropIds
-    case: str = ""
+    case: str | None = None
+    reason: str | None = None
 
 
 @router.post("/query")
 async def query(
     request: Request,
     live: Live,
+    home: Home,
     image: Annotated[list[UploadFile] | None, File(description="Crops of one person.")] = None,
     crop_id: Annotated[list[CropId] | None, Form(description="Stored ones.")] = None,
     k: Annotated[int, Form(ge=1, le=MAX_K)] = 10,
@@ -34,6 +36,8 @@ async def query(
     until: Annotated[str | None, Form()] = None,
     rerank: Annotated[bool, Form(description="Reorder by shared neighbours.")] = False,
     group: Annotated[Literal["track"] | None, Form(description="One crop of each.")] = None,
+    case: Annotated[str | None, Form(description="For the audit log.")] = None,
+    reason: Annotated[str | None, Form(description="For the audit log.")] = None,
 ) -> Ranking:
     """Rank the stored crops by likeness to a person. The images sent are not kept."""
     # A browser sends a file field that was left empty as a file with no name and no bytes.
@@ -41,8 +45,10 @@ async def query(
     images = [(file.filename or "the image", await file.read(MAX_BYTES + 1)) for file in sent]
     sites, cameras = (list(filter(None, values or ())) for values in (site, camera))
     queue: Queue = request.app.state.queue
-    asked = Query(images, crop_id or (), k, sites, cameras, since, until, rerank, group)
-    return await queue.run(partial(search, live, asked))
+    asked = Query(
+        images, crop_id or (), k, sites, cameras, since, until, rerank, group, case, reason
+    )
+    return await queue.run(partial(search, live, asked, home))
 
 
 Searched = Annotated[Ranking, Depends(query)]
@@ -51,8 +57,8 @@ Searched = Annotated[Ranking, Depends(query)]
 @router.post(
     "/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}}
 )
-def export(home: Home, holder: Investigator, body: Case) -> Response:
+def export(home: Home, body: Case) -> Response:
     """A zip of the images of a case's confirmed hits, with a CSV that describes them."""
-    archive = cases.export(home, body.crop_ids, body.case, author=holder.name)
+    archive = cases.export(home, body.crop_ids, body.case, body.reason)
     headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
     return Response(archive, headers=headers, media_type="application/zip")

@@ -18,6 +18,9 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("sites", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.Column("revoked_at", sa.DateTime(), nullable=True),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
         sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
@@ -39,6 +42,17 @@ def upgrade() -> None:
     )
     op.create_index("ix_events_due_at", "events", ["due_at"])
     op.create_table(
+        "holds",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("case", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_holds"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "sites",
         sa.Column("id", ID, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -50,14 +64,17 @@ def upgrade() -> None:
     op.create_table(
         "stale_blobs",
         sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("reserved_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("blob", name="pk_stale_blobs"),
     )
     op.create_table(
         "tombstones",
         sa.Column("crop_id", ID, autoincrement=False, nullable=False),
         sa.Column("change", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("crop_id", name="pk_tombstones"),
     )
+    op.create_index("ix_tombstones_at", "tombstones", ["at"])
     op.create_index("ix_tombstones_change", "tombstones", ["change"])
     op.create_table(
         "updates",
@@ -131,6 +148,8 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("parent_id", ID, nullable=True),
         sa.Column("update_id", ID, nullable=False),
+        sa.Column("teacher_id", ID, nullable=True),
+        sa.Column("tainted", sa.Boolean(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
         sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("backbone", sa.Text(), nullable=False),
@@ -148,6 +167,7 @@ def upgrade() -> None:
         sa.Column("embedded_through", ID, nullable=False),
         sa.Column("indexed_change", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["parent_id"], ["releases.id"], name="fk_releases_parent_id"),
+        sa.ForeignKeyConstraint(["teacher_id"], ["releases.id"], name="fk_releases_teacher_id"),
         sa.ForeignKeyConstraint(["update_id"], ["updates.id"], name="fk_releases_update_id"),
         sa.PrimaryKeyConstraint("id", name="pk_releases"),
         sqlite_autoincrement=True,
@@ -166,11 +186,22 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "anchors",
+        sa.Column("release_id", ID, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("vectors", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["release_id"], ["releases.id"], name="fk_anchors_release_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("release_id", "number", name="pk_anchors"),
+    )
+    op.create_table(
         "head",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("change", sa.BigInteger(), nullable=False),
         sa.Column("release_id", ID, nullable=True),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("erased_through", sa.BigInteger(), server_default="0", nullable=False),
         sa.ForeignKeyConstraint(["release_id"], ["releases.id"], name="fk_head_release_id"),
         sa.PrimaryKeyConstraint("id", name="pk_head"),
     )
@@ -237,6 +268,7 @@ def upgrade() -> None:
         sa.Column("blob", sa.Text(), nullable=False),
         sa.Column("start", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("damaged", sa.Boolean(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -288,6 +320,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("crop_id", "batch_id", "file", name="pk_filenames"),
     )
     op.create_index("ix_filenames_base", "filenames", ["base"])
+    op.create_index("ix_filenames_batch_id", "filenames", ["batch_id"])
+    op.create_table(
+        "hold_crops",
+        sa.Column("hold_id", ID, nullable=False),
+        sa.Column("crop_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_hold_crops_crop_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["hold_id"], ["holds.id"], name="fk_hold_crops_hold_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("hold_id", "crop_id", name="pk_hold_crops"),
+    )
+    op.create_index("ix_hold_crops_crop_id", "hold_crops", ["crop_id"])
     op.create_table(
         "labels",
         sa.Column("id", ID, nullable=False),
@@ -373,6 +419,7 @@ def upgrade() -> None:
         "release_crops",
         sa.Column("release_id", ID, nullable=False),
         sa.Column("crop_id", ID, nullable=False),
+        sa.Column("anchor", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
             ["crop_id"], ["crops.id"], name="fk_release_crops_crop_id", ondelete="CASCADE"
         ),
@@ -382,6 +429,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("release_id", "crop_id", name="pk_release_crops"),
     )
     op.create_index("ix_release_crops_crop_id", "release_crops", ["crop_id"])
+    op.create_table(
+        "scratch_crops",
+        sa.Column("crop_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["crop_id"], ["crops.id"], name="fk_scratch_crops_crop_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("crop_id", name="pk_scratch_crops"),
+    )
     op.create_table(
         "suggestions",
         sa.Column("id", ID, nullable=False),

@@ -128,7 +128,11 @@ def test_a_person_is_cropped_from_a_photo_found_and_exported(trained, street, si
         tiles.last.get_by_role("button").click()
         expect(tiles.first).to_have_attribute("data-crop", other)
 
+        page.get_by_text("Case and reason").click()
         page.get_by_label("Case").fill("17")
+        page.get_by_label("Reason").fill("theft")
+        press(page, "Keep for 90 days")
+        expect(page.locator("#outcome")).to_contain_text("2 crops are kept")
         with page.expect_download() as download:
             press(page, "Export")
         names = zipfile.ZipFile(download.value.path()).namelist()
@@ -221,6 +225,21 @@ def test_names_stay_text_and_roles_keep_to_their_pages(trained, person, sign_in,
         expect(page.get_by_role("heading", level=1)).to_have_text(re.compile(r"person-\d+"))
         follow(page, "Contradictions")
         expect(page.get_by_text("Nothing to settle")).to_be_visible()
+
+        page.goto(f"/ui/identities/one?site={quote(MARKUP)}&name={quote(MARKUP)}")
+        press(page, "Erase this person")
+        press(page, "Erase 1 crop")
+        expect(page.locator(".receipt")).to_contain_text("1 crop erased")
+        follow(page, "Search")
+        give_photo(page, person)
+        page.get_by_label("Right").first.check()
+        press(page, "Erase this person")
+        press(page, "Erase 1 crop")
+        expect(page.locator(".receipt")).to_contain_text("1 crop erased")
+        follow(page, "Audit")
+        shows_it_as_text()
+        press(page, "Verify the chain")
+        expect(page.locator("#verified")).to_contain_text("Intact")
 
         page = sign_in(url, access.create_key(trained, "ann", "annotator"))
         expect(page.get_by_role("link", name="Search")).to_have_count(0)

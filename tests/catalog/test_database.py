@@ -3,6 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from spred_reid.catalog import journal
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import REVISION, metadata
 from support import reopen
@@ -10,7 +11,8 @@ from support import reopen
 
 def test_the_migrations_build_the_declared_schema(anywhere):
     with anywhere.database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        both = [metadata] if anywhere.database.embedded else [metadata, journal.metadata]
+        assert compare_metadata(MigrationContext.configure(connection), both) == []
         assert MigrationContext.configure(connection).get_current_revision() == REVISION
 
 

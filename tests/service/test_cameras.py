@@ -1,11 +1,9 @@
 import base64
 import json
 import threading
-from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from sqlalchemy import update as change
 from standardwebhooks import Webhook
 
 from spred_reid.catalog import tables, updates
@@ -13,14 +11,9 @@ from spred_reid.catalog.errors import ConflictError, InvalidInputError
 from spred_reid.service import access, cameras, webhooks
 from spred_reid.service.cameras import Change
 from spred_reid.service.settings import Settings
-from support import ask, noise, put, reopen
+from support import ask, backdate, noise, put, reopen
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
-
-
-def backdate(home, table, column="created_at"):
-    with home.database.write() as connection:
-        connection.execute(change(table).values({column: tables.now() - timedelta(days=3)}))
 
 
 @pytest.fixture

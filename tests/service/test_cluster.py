@@ -11,14 +11,14 @@ from sqlalchemy import text
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.errors import ConflictError, InvalidInputError
-from spred_reid.service import browse, embedding, label, pictures, release, update
+from spred_reid.service import embedding, label, pictures, release, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.move import move
 from spred_reid.service.options import Options
 from spred_reid.service.search import Query, search
 from spred_reid.service.settings import Settings
 from spred_reid.service.status import status
-from support import ask, free_port, noise, open_home, put, reopen, service
+from support import ask, delete_crop, free_port, noise, open_home, put, reopen, service
 
 
 def ranking(home, image, **query):
@@ -34,7 +34,7 @@ def moved(retrained, cluster, tmp_path):
 
 def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, person):
     (newest,) = put(retrained, {"gone.png": noise(1)}).crop_ids
-    browse.delete_crop(retrained, newest)
+    delete_crop(retrained, newest)
     settings = retrained.settings.model_copy(update=cluster)
     assert move(settings).vectors == 200
 
@@ -65,7 +65,7 @@ def test_each_machine_sees_what_the_other_did(moved, person):
 
     release.rollback(one)
     assert ask(other, person).matches[0].crop_id == crop_id
-    browse.delete_crop(one, crop_id)
+    delete_crop(one, crop_id)
     release.promote(other, 2)
     assert search(live, query) == before
 

@@ -158,9 +158,9 @@ def test_a_dry_run_foretells_the_real_one_and_stores_nothing(anywhere):
     put(anywhere, pictures("old.png"), camera="1")
     files = pictures("a", "b", "c") | {"twin": noise(1), "bad": b"x"}
     sheet = b"file,camera,track,who\na,1\nb,1,5,Kim\nc,2,5\ntwin,1\nbad,1"
-    before = anywhere.database.head(), list(anywhere.blobs.keys())
+    before = anywhere.database.head(), list(anywhere.blobs.listing())
     dry = put(anywhere, files, given(manifest=sheet), dry_run=True, batch="b")
-    assert (anywhere.database.head(), list(anywhere.blobs.keys())) == before
+    assert (anywhere.database.head(), list(anywhere.blobs.listing())) == before
     assert (dry.understood.cameras, dry.understood.tracks) == ({"1": 3, "2": 1}, 2)
     real = put(anywhere, files, given(manifest=sheet), batch="b")
     assert [(r.accepted, r.duplicates, len(r.rejected)) for r in (dry, real)] == [(2, 2, 1)] * 2

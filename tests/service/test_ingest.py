@@ -4,11 +4,11 @@ import pytest
 
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.service import browse, label, pictures
-from support import given, noise, put, put_manifest, stored
+from support import delete_crop, given, noise, put, put_manifest, stored
 
 
 def stored_images(home):
-    return b"".join(map(home.blobs.get, home.blobs.keys()))
+    return b"".join(map(home.blobs.get, home.blobs.listing()))
 
 
 def test_a_bad_file_is_rejected_by_name_and_the_rest_goes_in(anywhere):
@@ -108,10 +108,10 @@ def test_one_upload_never_stands_for_two_files_of_a_manifest(anywhere):
 
 def test_deleting_a_crop_removes_its_image_and_never_reuses_its_id(anywhere):
     first, second, last = put(anywhere, {f"{n}.png": noise(n) for n in range(3)}).crop_ids
-    browse.delete_crop(anywhere, second)
+    delete_crop(anywhere, second)
     assert stored_images(anywhere) == noise(0) + noise(2)
     assert pictures.crop_image(anywhere, last) == noise(2)
     for crop_id in (first, last):
-        browse.delete_crop(anywhere, crop_id)
-    assert list(anywhere.blobs.keys()) == []
+        delete_crop(anywhere, crop_id)
+    assert list(anywhere.blobs.listing()) == []
     assert put(anywhere, {"a.png": noise(1)}).crop_ids == [last + 1]

@@ -1,7 +1,7 @@
 from spred_reid.catalog import pairs as stored
 from spred_reid.catalog import suggestions
-from spred_reid.service import browse, inputs, label, pairs, training
-from support import noise, put
+from spred_reid.service import inputs, label, pairs, training
+from support import delete_crop, noise, put
 
 
 def say(home, *statements):
@@ -26,7 +26,7 @@ def test_the_latest_answer_about_two_tracks_reaches_the_trainer(anywhere):
     track_of = dict(zip(told.crop_ids, told.track_ids, strict=True))
     assert [set(pair) for pair in told.same_tracks] == [{track_of[1], track_of[4]}]
     assert [set(pair) for pair in told.different_tracks] == [{track_of[1], track_of[3]}]
-    browse.delete_crop(anywhere, 4)
+    delete_crop(anywhere, 4)
     assert job(anywhere).same_tracks == []
 
 
@@ -58,7 +58,7 @@ def test_suggestions_come_strongest_first_until_they_are_settled(trained):
     say(trained, (6, 5, None))
     named = {row: {"crop_id": row, "identity": "x"} for row in (9, 10, 11)}
     label.add_labels(trained, named, author="test")
-    browse.delete_crop(trained, 4)
+    delete_crop(trained, 4)
     assert suggested(trained, 2) == [(11, 12), (15, 16)]
 
 

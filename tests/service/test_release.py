@@ -7,7 +7,7 @@ from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.progress import quiet
 from spred_reid.service.search import Query, search
 from spred_reid.service.status import status
-from support import ask, noise, put, run_update
+from support import ask, delete_crop, noise, put, run_update
 
 
 def go_back(home, report=quiet, replacing=2):
@@ -31,7 +31,7 @@ def test_rollback_restores_answers_and_threshold(trained, retrained, person):
 
 def test_rollback_finds_crops_uploaded_since_and_not_those_deleted(retrained, person):
     deleted = ask(retrained, person).matches[0].crop_id
-    browse.delete_crop(retrained, deleted)
+    delete_crop(retrained, deleted)
     (new,) = put(retrained, {"new.jpg": person}).crop_ids
     embedding.catch_up(retrained)
     release.rollback(retrained)

@@ -5,11 +5,11 @@ from PIL import ExifTags, Image
 from spred_reid.catalog.errors import InvalidInputError, NoReleaseError, ReidError
 from spred_reid.indexer.embedder import has_gpu
 from spred_reid.indexer.images import decode
-from spred_reid.service import browse, embedding
+from spred_reid.service import embedding
 from spred_reid.service.evaluate import evaluate
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.search import Query, search
-from support import ask, encode, noise, put, reopen, rows_of
+from support import ask, delete_crop, encode, noise, put, reopen, rows_of
 
 
 def test_before_the_first_release_the_remedy_is_given(empty, person):
@@ -82,7 +82,7 @@ def test_a_loaded_gallery_follows_uploads_and_deletions(trained, person):
     (crop_id,) = put(trained, {"new.jpg": person}).crop_ids
     embedding.catch_up(trained)
     assert search(live, query).matches[0].crop_id == crop_id
-    browse.delete_crop(trained, crop_id)
+    delete_crop(trained, crop_id)
     assert search(live, query) == before
 
 

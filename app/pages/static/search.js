@@ -46,9 +46,25 @@ function confirm(cropId, right) {
       make("img", { className: "crop", src: `/crops/${id}/image?viewable=true`, alt: `Remove crop ${id}` }),
     );
   $("#confirmed").replaceChildren(...[...confirmed].map(thumb));
+  $("#outcome").replaceChildren();
   $("#case").hidden = !confirmed.size;
 }
 
+function theCase() {
+  const { case: name, reason } = form.elements;
+  return { case: name.value, reason: reason.value, crop_ids: [...confirmed].map(Number) };
+}
+
+$("#case").addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
+  for (const [name, value] of Object.entries(theCase())) {
+    for (const one of [value].flat()) ctx.request.body.append(name, one);
+  }
+});
+$("#hold").addEventListener("click", async () => {
+  const { crops, expires_at } = await (await call("/holds", theCase())).json();
+  const text = `${crops} crops are kept until ${expires_at.slice(0, 10)}.`;
+  $("#outcome").replaceChildren(make("p", { className: "banner good" }, text));
+});
 form.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
   const { body } = ctx.request;
   if (subject.image) body.append("image", subject.image);
@@ -77,9 +93,8 @@ $("#again").addEventListener("click", () => {
 });
 $("#case").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const name = event.target.elements.case.value;
-  const response = await call("/export", { case: name, crop_ids: [...confirmed].map(Number) });
+  const response = await call("/export", theCase());
   const href = URL.createObjectURL(await response.blob());
-  make("a", { href, download: `${name || "case"}.zip` }).click();
+  make("a", { href, download: `${theCase().case || "case"}.zip` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 });

@@ -1,0 +1,55 @@
+"""API keys."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from spred_reid.app.commands import terminal
+
+keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
+
+
+@keys.command()
+def create(
+    name: str,
+    role: Annotated[
+        Literal["admin", "investigator", "annotator", "camera", "auditor"], typer.Option()
+    ],
+    site: Annotated[
+        list[str] | None, typer.Option(help="Limit it to these; may be repeated.")
+    ] = None,
+    days: Annotated[int | None, typer.Option(min=1, max=36500, help="Until it expires.")] = None,
+) -> None:
+    """Print a new key. Only its hash is stored, so it cannot be shown again."""
+    from spred_reid.service import access
+
+    print(access.create_key(terminal.open_installation(), name, role, sites=site or (), days=days))
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """Show every key, but not its secret."""
+    from spred_reid.service import access
+
+    terminal.print_table(
+        ["name", "role", "sites", "made", "expires", ""],
+        [
+            (
+                key.name,
+                key.role,
+                ", ".join(key.sites or ["all"]),
+                key.created_at.date(),
+                key.expires_at and key.expires_at.date(),
+                "" if key.valid else "revoked" if key.revoked_at else "expired",
+            )
+            for key in access.list_keys(terminal.open_installation())
+        ],
+    )
+
+
+@keys.command()
+def revoke(name: str) -> None:
+    """End a key, and the sign-ins made with it, at once."""
+    from spred_reid.service import access
+
+    access.revoke_key(terminal.open_installation(), name)

@@ -1,0 +1,166 @@
+"""Erasure, retention, holds and the audit log."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.learning import Iterations
+from spred_reid.app.commands.terminal import Id, Json, err, out
+
+if TYPE_CHECKING:
+    from spred_reid.service.erase import Receipt
+
+holds = typer.Typer(help="Keep crops from expiring and from being erased.", no_args_is_help=True)
+audit = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
+Crops = Annotated[
+    list[int] | None, typer.Option("--crop", min=0, max=2**63 - 1, help="May be repeated.")
+]
+
+
+def erase(
+    crop: Crops = None,
+    whole_tracks: Annotated[bool, typer.Option("--whole-tracks", help="Of those crops.")] = False,
+    track: Annotated[str | None, typer.Option(help="--batch and --camera say which.")] = None,
+    identity: str | None = None,
+    batch: str | None = None,
+    site: str | None = None,
+    camera: str | None = None,
+    case: str | None = None,
+    reason: str | None = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    json: Json = False,
+) -> None:
+    """Erase crops, a track, an identity or a batch, for good, and print a receipt."""
+    from spred_reid.service.erase import Target, erase
+
+    home = terminal.open_installation()
+    named = {"track": track, "identity": identity, "batch": batch, "site": site, "camera": camera}
+    target = Target(
+        crop_ids=crop or [], whole_tracks=whole_tracks, case=case, reason=reason, **named
+    )
+    if not (dry_run or yes):
+        count = erase(home, target, dry_run=True).crops
+        typer.confirm(f"Erase {count} crops for good? (--yes skips this)", abort=True, err=True)
+    receipt = erase(home, target, dry_run=dry_run)
+    return terminal.print_json(receipt) if json else _print(receipt)
+
+
+def retrain(
+    force: Annotated[bool, typer.Option("--force", help="Go live even if it is worse.")] = False,
+    iterations: Iterations = None,
+    json: Json = False,
+) -> None:
+    """Learn afresh from the crops that remain, and delete the weights that knew erased ones."""
+    from spred_reid.service import update
+    from spred_reid.service.options import Options
+    from spred_reid.service.retrain import retrain
+
+    update.lower_priority()
+    with terminal.progress() as report:
+        home, options = terminal.open_installation(), Options(iterations=iterations)
+        result = retrain(home, options, force=force, report=report, note=err.print)
+    if json:
+        return terminal.print_json(result)
+    terminal.print_gates(result.update.gates)
+    if result.live:
+        return out.print(
+            f"Release {result.update.release} is live. Weights deleted: {result.pruned}."
+        )
+    return out.print(
+        f"{result.update.reason} The old weights stay until a new release is promoted."
+    )
+
+
+def expire() -> None:
+    """Apply SPRED_RETENTION_DAYS and SPRED_KEEP_RELEASES now, as servers do every ten minutes."""
+    from spred_reid.service import retention
+
+    out.print(f"{retention.tend(terminal.open_installation())} crops expired.")
+
+
+@holds.command("add")
+def add_hold(
+    case: Annotated[str, typer.Option()],
+    reason: Annotated[str, typer.Option()],
+    crop: Crops = None,
+    batch: str | None = None,
+    days: Annotated[int, typer.Option(min=1, max=3650)] = 90,
+) -> None:
+    """Hold some crops with their tracks, or a batch."""
+    from spred_reid.service import retention
+
+    home = terminal.open_installation()
+    made = retention.hold(home, crop or [], batch, case=case, reason=reason, days=days)
+    out.print(f"Hold {made.id} keeps {made.crops} crops until {made.expires_at:%Y-%m-%d}.")
+
+
+@holds.command("list")
+def list_holds() -> None:
+    """Show the holds in force."""
+    from spred_reid.service import retention
+
+    terminal.print_table(
+        ["id", "case", "crops", "until", "by", "reason"],
+        [
+            (
+                hold.id,
+                hold.case,
+                hold.crops,
+                f"{hold.expires_at:%Y-%m-%d}",
+                hold.author,
+                hold.reason,
+            )
+            for hold in retention.list_holds(terminal.open_installation())
+        ],
+    )
+
+
+@holds.command()
+def lift(hold_id: Id) -> None:
+    """End a hold before it expires."""
+    from spred_reid.service import retention
+
+    retention.lift(terminal.open_installation(), hold_id)
+
+
+@audit.command("export")
+def export_audit() -> None:
+    """Print the whole log as CSV."""
+    from spred_reid.service.audit import export
+
+    sys.stdout.buffer.writelines(block.encode() for block in export(terminal.open_installation()))
+
+
+@audit.command()
+def verify(json: Json = False) -> None:
+    """Check the chain of hashes. It fails if a record was changed or removed."""
+    from spred_reid.service.audit import verify
+
+    log = verify(terminal.open_installation())
+    if json:
+        terminal.print_json(log)
+    elif log.intact:
+        out.print(f"{log.records} records are intact. The last hash is {log.hash}.", soft_wrap=True)
+    else:
+        out.print(f"Record {log.broken_at} was changed or removed.")
+    raise typer.Exit(not log.intact)
+
+
+def _print(receipt: "Receipt") -> None:
+    done = (
+        "Would erase"
+        if receipt.dry_run
+        else f"At {receipt.at:%Y-%m-%d %H:%M:%S %Z}, {receipt.by} erased"
+    )
+    out.print(f"{done} {receipt.crops} crops, with their images, labels and vectors.")
+    for found, text in (
+        (receipt.releases, "Releases {} learned from them; `spred-reid retrain` replaces those."),
+        (receipt.copies, "Crops {} have the same pictures, and stay."),
+        (receipt.holds, "Holds {} must be lifted first."),
+        (receipt.cancelled_update, "This cancels update {}; run it again."),
+    ):
+        if found:
+            out.print(text.format(found))

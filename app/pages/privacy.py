@@ -1,0 +1,53 @@
+"""The auditor's page, and erasing from the pages."""
+
+from typing import Annotated, Literal, get_args
+
+from fastapi import APIRouter, Form, Request, Response
+
+from spred_reid.app.guard import allow
+from spred_reid.app.pages import html
+from spred_reid.app.routes.context import Before, Home, Id
+from spred_reid.service import audit, erase, retention
+from spred_reid.service.recorder import Action
+
+router = APIRouter(prefix="/ui", include_in_schema=False)
+_PER_PAGE = 50
+
+
+@router.get("/audit", dependencies=[allow("auditor")])
+def log(
+    request: Request,
+    home: Home,
+    before: Before = 0,
+    actor: str = "",
+    action: Action | Literal[""] = "",
+) -> Response:
+    found = audit.list_records(
+        home, before=before, limit=_PER_PAGE, actor=actor, action=action or None
+    )
+    shown = {
+        "actor": actor,
+        "action": action,
+        "actions": get_args(Action),
+        "more": len(found) == _PER_PAGE,
+    }
+    return html.render(request, "audit", found=found, holds=retention.list_holds(home), **shown)
+
+
+@router.post("/audit/verify", dependencies=[allow("auditor")])
+def verify(request: Request, home: Home) -> Response:
+    return html.render(request, "verified", log=audit.verify(home))
+
+
+@router.post("/holds/{hold_id}/lift", dependencies=[allow()])
+def lift(home: Home, hold_id: Id) -> Response:
+    retention.lift(home, hold_id)
+    return html.refresh()
+
+
+@router.post("/erasures", dependencies=[allow()])
+def erase_target(
+    request: Request, home: Home, target: Annotated[erase.Target, Form()], dry_run: bool = True
+) -> Response:
+    """First what would go, with a button to go ahead; then the receipt."""
+    return html.render(request, "receipt", receipt=erase.erase(home, target, dry_run=dry_run))

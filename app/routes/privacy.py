@@ -1,0 +1,87 @@
+"""Erasure, holds and the audit log."""
+
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from spred_reid.app.guard import allow
+from spred_reid.app.routes.context import CSV, Before, CropIds, Home, Id, Limit
+from spred_reid.catalog.batches import DEFAULT_SITE
+from spred_reid.catalog.holds import Hold
+from spred_reid.catalog.journal import Record
+from spred_reid.service import audit, erase, retention
+from spred_reid.service.erase import Receipt, Target
+from spred_reid.service.recorder import Action
+
+router = APIRouter(tags=["privacy"])
+_ADMINS, _AUDITORS = [allow()], [allow("auditor")]
+
+
+class NewHold(BaseModel):
+    """On some crops with their tracks, or on a batch."""
+
+    crop_ids: CropIds = []
+    batch: str | None = None
+    case: str
+    reason: str
+    days: int = Field(90, ge=1, le=retention.MAX_HOLD_DAYS)
+
+
+@router.post("/erasures", dependencies=_ADMINS)
+def erase_target(home: Home, target: Target, dry_run: bool = False) -> Receipt:
+    """Erase crops, a track, an identity or a batch, for good."""
+    return erase.erase(home, target, dry_run=dry_run)
+
+
+@router.delete("/crops/{crop_id}", dependencies=_ADMINS)
+def erase_crop(home: Home, crop_id: Id, dry_run: bool = False) -> Receipt:
+    return erase.erase(home, Target(crop_ids=[crop_id]), dry_run=dry_run)
+
+
+@router.delete("/identities/{name:path}", dependencies=_ADMINS)
+def erase_identity(
+    home: Home, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
+) -> Receipt:
+    """Erase a person's name, and every crop of theirs."""
+    return erase.erase(home, Target(identity=name, site=site), dry_run=dry_run)
+
+
+@router.post("/holds", status_code=201, dependencies=[allow("investigator")])
+def hold(home: Home, body: NewHold) -> Hold:
+    """Keep crops from expiring and from being erased."""
+    return retention.hold(home, **body.model_dump())
+
+
+@router.get("/holds", dependencies=_AUDITORS)
+def list_holds(home: Home) -> list[Hold]:
+    return retention.list_holds(home)
+
+
+@router.delete("/holds/{hold_id}", status_code=204, dependencies=_ADMINS)
+def lift(home: Home, hold_id: Id) -> None:
+    retention.lift(home, hold_id)
+
+
+@router.get("/audit", dependencies=_AUDITORS)
+def list_records(
+    home: Home,
+    before: Before = 0,
+    limit: Limit = 100,
+    actor: str | None = None,
+    action: Action | None = None,
+) -> list[Record]:
+    """Newest first."""
+    return audit.list_records(home, before=before, limit=limit, actor=actor, action=action)
+
+
+@router.get(
+    "/audit/export", dependencies=_AUDITORS, response_class=StreamingResponse, responses=CSV
+)
+def export(home: Home) -> StreamingResponse:
+    return StreamingResponse(audit.export(home), media_type="text/csv")
+
+
+@router.get("/audit/verify", dependencies=_AUDITORS)
+def verify(home: Home) -> audit.Verified:
+    """Check the whole chain of hashes."""
+    return audit.verify(home)

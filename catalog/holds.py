@@ -1,0 +1,59 @@
+"""Holds, which keep crops from expiring and from being erased until a set time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
+
+from spred_reid.catalog.database import chunks
+from spred_reid.catalog.errors import NotFoundError
+from spred_reid.catalog.tables import Instant, crops, hold_crops, holds, now
+
+_IN_FORCE = holds.c.expires_at > bindparam("now", callable_=now, type_=Instant)
+HELD = exists().where(
+    hold_crops.c.crop_id == crops.c.id, hold_crops.c.hold_id == holds.c.id, _IN_FORCE
+)
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: int
+    created_at: datetime
+    case: str
+    reason: str
+    author: str
+    expires_at: datetime
+    crops: int
+
+
+def add(connection: Connection, crop_ids: Sequence[int], **values: object) -> int:
+    connection.execute(delete(holds).where(holds.c.expires_at <= now()))
+    hold_id: int = connection.execute(insert(holds).returning(holds.c.id), values).scalar_one()
+    connection.execute(insert(hold_crops), [{"hold_id": hold_id, "crop_id": i} for i in crop_ids])
+    return hold_id
+
+
+def in_force(connection: Connection) -> list[Hold]:
+    size = select(func.count()).where(hold_crops.c.hold_id == holds.c.id).scalar_subquery()
+    query = select(holds, size).where(_IN_FORCE).order_by(holds.c.id)
+    return [Hold(*row) for row in connection.execute(query)]
+
+
+def on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
+    """The holds in force on any of those crops."""
+    query = select(holds.c.id).join(hold_crops).where(_IN_FORCE).distinct()
+    found = (
+        connection.scalars(query.where(hold_crops.c.crop_id.in_(part))) for part in chunks(crop_ids)
+    )
+    return sorted({hold_id for some in found for hold_id in some})
+
+
+def lift(connection: Connection, hold_id: int) -> None:
+    if not connection.execute(delete(holds).where(holds.c.id == hold_id)).rowcount:
+        raise NotFoundError(f"There is no hold {hold_id}. `spred-reid holds list` shows them.")
+
+
+def without(connection: Connection, crop_ids: Sequence[int]) -> Sequence[int]:
+    """Those of the crops that exist and are not held."""
+    return connection.scalars(select(crops.c.id).where(crops.c.id.in_(crop_ids), ~HELD)).all()

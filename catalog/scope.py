@@ -1,0 +1,31 @@
+"""Keep a caller to its own sites. A connection carries them, and queries leave out the rest."""
+
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, select
+
+from spred_reid.catalog.tables import batches, crops, sites
+
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
+OPTION = "spred_sites"
+
+
+def own_sites(connection: Connection) -> Collection[str] | None:
+    """None for a caller who may see every site."""
+    return connection.get_execution_options().get(OPTION)
+
+
+def by_site(connection: Connection, query: Query, site_id: ColumnElement[int]) -> Query:
+    if (names := own_sites(connection)) is None:
+        return query
+    own = sites.alias()
+    return query.where(site_id.in_(select(own.c.id).where(own.c.name.in_(names))))
+
+
+def by_crop(connection: Connection, query: Query, crop_id: ColumnElement[int]) -> Query:
+    if own_sites(connection) is None:
+        return query
+    crop, batch = crops.alias(), batches.alias()
+    its = select(crop.c.id).where(crop.c.id == crop_id, batch.c.id == crop.c.batch_id)
+    return query.where(exists(by_site(connection, its, batch.c.site_id)))

@@ -1,0 +1,37 @@
+"""Replace the weights that learned from someone who has since been erased."""
+
+from collections.abc import Callable
+
+from pydantic import BaseModel
+
+from spred_reid.service import release, retention, update
+from spred_reid.service.installation import Installation
+from spred_reid.service.options import Options
+from spred_reid.service.progress import Report
+from spred_reid.service.update import UpdateView
+
+
+class Retrained(BaseModel):
+    update: UpdateView
+    live: bool
+    """Whether the new release went live. Until it does, the old one and its weights stay."""
+    pruned: list[int]
+
+
+def retrain(
+    installation: Installation,
+    options: Options,
+    *,
+    force: bool,
+    report: Report,
+    note: Callable[[str], None],
+) -> Retrained:
+    """Learn afresh from the crops that remain. With `force`, go live even if it is worse."""
+    queued = update.enqueue(installation, options.model_copy(update={"afresh": True}))
+    result = update.run(installation, queued, report, note)
+    if force and result.release:
+        release.promote(installation, result.release, force=True, report=report)
+    live = result.release is not None and release.show(installation, result.release).live
+    return Retrained(
+        update=result, live=live, pruned=retention.prune(installation, tainted=True) if live else []
+    )

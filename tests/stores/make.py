@@ -1,0 +1,32 @@
+"""Write a small store of synthetic people at today's schema, which later versions must open.
+
+    PYTHONPATH=tests python tests/stores/make.py
+
+Run it once for each released revision. Never change a store that has been released.
+"""
+
+import lzma
+import tempfile
+from pathlib import Path
+
+from spred_reid.app.demo.dataset import write_dataset
+from spred_reid.catalog.tables import REVISION
+from spred_reid.service import access, annotation, backup, identities, retention
+from support import delete_crop, open_home, put_manifest, run_update
+
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    write_dataset(folder, people=8, test_people=1)
+    home = open_home(folder / "home", min_pending_crops=8)
+    put_manifest(home, folder / "train.csv", batch="synthetic")
+    run_update(home, iterations=20)
+    access.create_key(home, "camera", "camera", sites=["default"])
+    (asked,) = annotation.queue(home, 1, annotator="simulated").questions
+    annotation.answer(home, asked.id, "same", annotator="simulated")
+    identities.rename(home, "default", "person-1", "Zoë", author="simulated")
+    first, second = sorted({1, 2, 3, 4} - {side.crop.crop_id for side in asked.sides})[:2]
+    delete_crop(home, first)
+    retention.hold(home, [second], None, case="1", reason="a test", days=36500)
+    backup.backup(home, folder / "store.tar")
+    packed = lzma.compress((folder / "store.tar").read_bytes())
+    Path(__file__).with_name(f"{REVISION}.tar.xz").write_bytes(packed)
