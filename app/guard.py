@@ -25,6 +25,7 @@ STATIC = "/static"
 PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", html.SIGN_IN}
 COOKIE = "spred_session"
 _PUBLIC_MIB = 1
+_PARSED_MIB = 16  # of JSON or a plain form, which takes many times its size in memory
 _SCHEME = HTTPBearer(auto_error=False, description="A key from `spred-reid keys create`.")
 
 
@@ -50,6 +51,8 @@ class Guard:
         if refusal:
             return await refusal(scope, receive, send)
         limit = self._installation.settings.max_upload_mib
+        if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+            limit = min(limit, _PARSED_MIB)
         return await self._app(scope, _limited(request, limit), send)
 
     async def _admit(self, request: Request) -> Response | None:

@@ -11,6 +11,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,7 +20,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 from harness import SPRED, Server, read_images, seconds, spred_server
-from synthetic import add_twin, copied_home, grow
+from synthetic import MONTH, START, add_twin, copied_home, grow
 
 from spred_reid.service import browse
 from spred_reid.service.installation import Installation
@@ -31,7 +32,7 @@ LISTINGS = (
 )
 PAGES = (
     *("search", "label", "contradictions", "identities", "identities?containing=nobody"),
-    *("identities/one?site=default&name=h1", "updates", "releases", "batches", "cameras"),
+    *("identities/one?site=default&name=h1", "updates", "releases", "batches", "cameras", "audit"),
 )
 Figures = Iterator[tuple[str, float]]
 
@@ -76,6 +77,19 @@ def over_http(server: Server, home: Installation, images: list[bytes], twin: int
     yield f"POST /batches, {UPLOADS}", call("POST", "/batches", files=files, data={"camera": "h"})
 
 
+def expiring(server: Server, images: list[bytes]) -> Figures:
+    """The oldest fifth, or at the small size nothing, while one client searches."""
+    days = (datetime.now(UTC) - START - MONTH / 5) / timedelta(days=1)
+    command, times = ["env", f"SPRED_RETENTION_DAYS={days}", SPRED, "expire"], []
+    start = time.perf_counter()
+    with subprocess.Popen(command) as process:
+        while process.poll() is None:
+            times += server.time_queries(images[:10])
+    yield "expire", time.perf_counter() - start
+    yield "POST /query meanwhile, p95", np.percentile(times, 95) / 1000
+    yield "POST /query meanwhile, slowest", max(times) / 1000
+
+
 def by_command(home: Installation, images: list[bytes], twin: int) -> Figures:
     folder = home.settings.home.with_name("crops")
     folder.mkdir()
@@ -92,6 +106,7 @@ def by_command(home: Installation, images: list[bytes], twin: int) -> Figures:
         "releases list",
         f"releases promote {twin}",
         "releases rollback",
+        "erase --crop 4 --yes",
     ):
         run = partial(subprocess.run, cwd=folder.parent, check=True, stdout=subprocess.DEVNULL)
         yield command, seconds(partial(run, [SPRED, *command.split()]))
@@ -103,6 +118,7 @@ def measure(images: list[bytes], prepare: Callable[[Installation], None]) -> dic
         twin = add_twin(home)
         with spred_server() as server:
             figures = dict(over_http(server, home, images, twin))
+            figures |= expiring(server, images)
         return figures | dict(by_command(home, images, twin))
 
 

@@ -20,7 +20,7 @@ from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 
 CAMERAS, CROPS_PER_PERSON = 50, 20
-START, MONTH = datetime(2027, 1, 1, tzinfo=UTC), timedelta(days=30)
+START, MONTH = datetime.now(UTC) - timedelta(days=30), timedelta(days=30)
 _OWN = 0.6  # the share of a crop's variance that is its person's, and so their crops' usual cosine
 
 
@@ -63,6 +63,7 @@ def grow(home: Installation, crops: int) -> None:
         with home.database.write() as connection:
             batch = batches.find_or_add(connection, f"synthetic-{day}", "synthetic", "both")
             cameras = [find_or_add(connection, batch.site_id, f"c{n}") for n in range(CAMERAS)]
+            packs = [home.blobs.new_key("crops") for _ in range(5)]
             first = connection.scalar(select(func.max(tables.crops.c.id))) + 1
             rows = [
                 {
@@ -77,7 +78,8 @@ def grow(home: Installation, crops: int) -> None:
                     "captured_at": START + MONTH * n / crops,
                     "vector": vector.tobytes(),
                 }
-                | dict.fromkeys(["file", "base", "blob"], f"{n}.jpg")
+                | dict.fromkeys(["file", "base"], f"{n}.jpg")
+                | {"blob": packs[place // 2000]}
                 | dict.fromkeys(["digest", "fingerprint"], n.to_bytes(32))
                 for place, (n, vector) in enumerate(
                     zip(numbers, crowd.sightings(len(numbers)).astype("<f2"), strict=True)

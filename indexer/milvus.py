@@ -14,6 +14,7 @@ from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
 _ROWS_AT_ONCE = 5000
 _UNDATED = -1e18  # Milvus stores no NaN
 _BREADTH = 256  # of the graph search, at the least
+_NO_IDLE_PINGS = {"grpc.keepalive_permit_without_calls": False}  # for which a server may hang up
 _PATIENCE, _BULK_PATIENCE = 10, 3600  # seconds
 
 
@@ -23,7 +24,13 @@ class Milvus:
     def __init__(self, url: str, token: str | None) -> None:
         self._address = urlsplit(url).netloc.rpartition("@")[2]
         with self.reached():
-            self.client = MilvusClient(url, token=token or "", timeout=_PATIENCE)
+            self.client = MilvusClient(
+                url,
+                token=token or "",
+                timeout=_PATIENCE,
+                dedicated=True,
+                grpc_options=_NO_IDLE_PINGS,
+            )
 
     @contextmanager
     def reached(self) -> Iterator[None]:

@@ -28,6 +28,7 @@ from support import (
     put_night,
     reopen,
     stored,
+    wait_for,
 )
 
 SEEN = "synthetic-0-200"  # someone in the gallery
@@ -105,7 +106,7 @@ def test_an_erasure_stops_the_update_that_has_copies(trained, station):
     queued = update.enqueue(trained, Options(iterations=5000))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(update.run, trained, queued, lambda *_: learning.set())
-        learning.wait()
+        wait_for(lambda: learning.is_set() or running.done())
         assert delete_crop(trained, 1201).cancelled_update is None
         assert delete_crop(trained, crop_id).cancelled_update == queued
         assert found_on_disk(trained, needles) == []

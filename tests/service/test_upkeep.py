@@ -21,7 +21,7 @@ from spred_reid.service import (
     retention,
 )
 from spred_reid.service.installation import Installation
-from support import ask, delete_crop, load_labels, noise, open_home, put, reopen, stored
+from support import ask, delete_crop, load_labels, noise, open_home, put, reopen, stored, wait_for
 
 STORES = sorted(Path(__file__).parents[1].glob("stores/*.tar.xz"))
 
@@ -43,7 +43,7 @@ def test_a_backup_taken_during_writes_is_whole_on_another_machine(anywhere, tmp_
 
     with ThreadPoolExecutor(1) as pool:
         churning = pool.submit(churn)
-        wrote.wait()
+        wait_for(lambda: wrote.is_set() or churning.done())
         try:
             for n in range(3):
                 backup.backup(anywhere, tmp_path / f"{n}.tar")
