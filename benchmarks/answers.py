@@ -43,15 +43,15 @@ def pose_random(home: Installation, seed: int) -> None:
 
 
 def main(source: str, count: int, truth: Path, seed: int) -> None:
-    home, given = Installation(Settings()), Counter()
+    home, given = Installation(Settings()).used_by("simulated"), Counter()
     who = {row["file"]: row["identity"] for row in read_manifest(truth)}
     if source == "random":
         pose_random(home, seed)
     for _ in range(count):
-        (asked,) = annotation.queue(home, 1, annotator="simulated").questions
+        (asked,) = annotation.queue(home, 1).questions
         first, second = (who[side.crop.file] for side in asked.sides)
         answer = "same" if first == second else "different"
-        annotation.answer(home, asked.id, answer, annotator="simulated")
+        annotation.answer(home, asked.id, answer)
         with home.database.read() as connection:
             given[questions.get(connection, asked.id).kind, answer] += 1
     for (kind, answer), number in sorted(given.items()):

@@ -20,6 +20,7 @@ from spred_reid.catalog.readers.records import Entry, Source
 from spred_reid.service import ingest
 from spred_reid.service.embedding import Backfill
 from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.intake import Defaults
 
 TURNS = 3
 
@@ -40,9 +41,9 @@ def main(manifest: Path) -> None:
             files = [Entry(f"{n}.jpg", io.BytesIO(image).read) for n, image in enumerate(images)]
             entries, defaults = (
                 Source.of(files),
-                ingest.Defaults(camera=f"t{turn}"),
+                Defaults(camera=f"t{turn}"),
             )
-            count = ingest.ingest(home, entries, defaults, author="benchmark").accepted
+            count = ingest.ingest(home, entries, defaults).accepted
             rates["spred-reid"].append(count / seconds(lambda: (backfill.run(), live.current())))
     for name, found in rates.items():
         ratio = np.median(rates["spred-reid"]) / np.median(found)

@@ -49,55 +49,57 @@ class Queue(BaseModel):
     needs: list[Need]
 
 
-def queue(installation: Installation, limit: int, *, annotator: str) -> Queue:
+def queue(installation: Installation, limit: int) -> Queue:
     """The next questions, which nobody else is given while this annotator is at work."""
     with installation.database.write() as connection:
         while True:
-            found = questions.available(connection, annotator, limit)
+            found = questions.available(connection, installation.actor, limit)
             if not (moot := [asked.id for asked in found if _is_moot(connection, asked)]):
                 break
             questions.drop(connection, moot)
-        questions.hold(connection, [question.id for question in found], annotator)
+        questions.hold(connection, [question.id for question in found], installation.actor)
         shown = [_show(connection, question) for question in found]
     with installation.database.read() as connection:
-        still_open, answered = questions.counts(connection, annotator)
+        still_open, answered = questions.counts(connection, installation.actor)
     return Queue(questions=shown, open=still_open, answered=answered, needs=needs(installation))
 
 
-def answer(installation: Installation, question_id: int, given: Answer, *, annotator: str) -> None:
+def answer(installation: Installation, question_id: int, given: Answer) -> None:
     """Record an answer. Sending the same one again changes nothing."""
     with installation.database.write() as connection:
         question = questions.get(connection, question_id)
         ends = question.first_id, question.second_id
-        if question.holder not in {None, annotator}:
+        if question.holder not in {None, installation.actor}:
             raise ConflictError(f"Question {question.id} has gone to another. Take the next.")
         if question.pair_id:
             if (said := pairs.between(connection, *ends)) and said.same == _SAME[given]:
                 return
             raise ConflictError(f"Question {question.id} was answered otherwise. Undo that first.")
         installation.record("labelled", pairs=[(*ends, _SAME[given])])
-        pairs.append(connection, [(*ends, _SAME[given])], annotator)
+        pairs.append(connection, [(*ends, _SAME[given])], installation.actor)
         said = pairs.between(connection, *ends)
         pair_id = said.id if said else None
-        questions.hold(connection, [question.id], annotator, pair_id)
+        questions.hold(connection, [question.id], installation.actor, pair_id)
         if given == "same":
-            _name(connection, question, Why(annotator, "answer", pair_id))
+            _name(connection, question, Why(installation.actor, "answer", pair_id))
 
 
-def undo(installation: Installation, *, annotator: str) -> Asked:
+def undo(installation: Installation) -> Asked:
     """Withdraw the annotator's latest answer, with the labels it made, and ask it again."""
     with installation.database.write() as connection:
-        question = questions.last_answered(connection, annotator)
+        question = questions.last_answered(connection, installation.actor)
         if question is None or question.pair_id is None:
             raise ConflictError("You have no answer to undo. Answer a question first.")
         installation.record("labelled", undo=[question.first_id, question.second_id])
         said = pairs.between(connection, question.first_id, question.second_id)
         if said and said.id == question.pair_id:
-            pairs.append(connection, [(question.first_id, question.second_id, None)], annotator)
+            pairs.append(
+                connection, [(question.first_id, question.second_id, None)], installation.actor
+            )
         labels.append(
-            connection, labels.before(connection, question.pair_id), Why(annotator, "undo")
+            connection, labels.before(connection, question.pair_id), Why(installation.actor, "undo")
         )
-        questions.hold(connection, [question.id], annotator)
+        questions.hold(connection, [question.id], installation.actor)
         return _show(connection, question)
 
 

@@ -33,15 +33,15 @@ def list_contradictions(
     ]
 
 
-def settle(installation: Installation, pair_id: int, *, same: bool, author: str) -> None:
+def settle(installation: Installation, pair_id: int, *, same: bool) -> None:
     """Make both agree: by merging two identities, or by taking the second crop out of one."""
     with installation.database.write() as connection:
         found = pairs.contradicted(connection, after=pair_id - 1, limit=1)
         if not found or (pair := found[0]).id != pair_id:
             raise NotFoundError(f"Contradiction {pair_id} is settled already. Take the next.")
-        ends, why = (pair.first_id, pair.second_id), Why(author, "settling")
+        ends, why = (pair.first_id, pair.second_id), Why(installation.actor, "settling")
         installation.record("labelled", pairs=[(*ends, same)])
-        pairs.append(connection, [(*ends, same)], author)
+        pairs.append(connection, [(*ends, same)], installation.actor)
         known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
         if same and len(known) == 2:
             target, source = sorted(known, key=lambda who: (who.automatic, who.id))

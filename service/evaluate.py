@@ -16,8 +16,8 @@ from spred_reid.catalog.releases import Release
 from spred_reid.indexer import metrics
 from spred_reid.indexer.arrays import Vectors, unit
 from spred_reid.service import artifacts
-from spred_reid.service.ingest import read_image
 from spred_reid.service.installation import Installation
+from spred_reid.service.intake import read_image
 from spred_reid.service.progress import Meter, Report, quiet
 
 

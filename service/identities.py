@@ -64,51 +64,49 @@ def show(
         )
 
 
-def rename(installation: Installation, site: str, name: str, new: str, *, author: str) -> Detail:
+def rename(installation: Installation, site: str, name: str, new: str) -> Detail:
     new = names.clean(new, "identity")
     with installation.database.write() as connection:
         identity = _get(connection, site, name)
-        identities.rename(connection, identity, new, author)
+        identities.rename(connection, identity, new, installation.actor)
         installation.record("labelled", renamed=identity.id)
     return show(installation, site, new)
 
 
-def merge(installation: Installation, site: str, name: str, into: str, *, author: str) -> Detail:
+def merge(installation: Installation, site: str, name: str, into: str) -> Detail:
     with installation.database.write() as connection:
         source, target = _get(connection, site, name), _get(connection, site, into)
         if source == target:
             raise InvalidInputError(f"Both names are {source.name!r}. Name someone else.")
-        identities.merge(connection, source, target, Why(author, "merge"))
+        identities.merge(connection, source, target, Why(installation.actor, "merge"))
         installation.record("labelled", merged=source.id, into=target.id)
     return show(installation, site, into)
 
 
 def split(
-    installation: Installation,
-    site: str,
-    name: str,
-    crop_ids: Sequence[int],
-    new: str | None,
-    *,
-    author: str,
+    installation: Installation, site: str, name: str, crop_ids: Sequence[int], new: str | None
 ) -> Detail:
     """Give some crops' tracks to a new identity, which is named automatically unless `new`."""
     new = names.clean(new, "identity") if new else None
     with installation.database.write() as connection:
         source = _owner(connection, site, name, crop_ids)
         new = identities.add(connection, source.site_id, new, held_out=source.held_out)
-        labels.append(connection, [(crop_id, new) for crop_id in crop_ids], Why(author, "split"))
+        labels.append(
+            connection, [(crop_id, new) for crop_id in crop_ids], Why(installation.actor, "split")
+        )
         installation.record("labelled", split=source.id, crops=crop_ids)
     return show(installation, site, new)
 
 
-def remove(
-    installation: Installation, site: str, name: str, crop_ids: Sequence[int], *, author: str
-) -> Detail:
+def remove(installation: Installation, site: str, name: str, crop_ids: Sequence[int]) -> Detail:
     """Take some crops' tracks out of an identity. They stay stored, with no label."""
     with installation.database.write() as connection:
         _owner(connection, site, name, crop_ids)
-        labels.append(connection, [(crop_id, None) for crop_id in crop_ids], Why(author, "removal"))
+        labels.append(
+            connection,
+            [(crop_id, None) for crop_id in crop_ids],
+            Why(installation.actor, "removal"),
+        )
         installation.record("labelled", unlabelled=crop_ids)
     return show(installation, site, name)
 

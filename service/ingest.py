@@ -1,53 +1,19 @@
 """Take in crops. A bad file is rejected by name, the rest go in, and a retry is harmless."""
 
-import hashlib
-import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import lru_cache
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from PIL import Image
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
-from spred_reid.catalog import batches, cameras, crops, journal, labels, names, packs
-from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
-from spred_reid.catalog.crops import NewCrop
-from spred_reid.catalog.errors import ForbiddenError, InvalidInputError
-from spred_reid.catalog.readers.records import Entry, File, Source
-from spred_reid.catalog.tables import now
-from spred_reid.catalog.times import parse_time
+from spred_reid.catalog import journal
+from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.catalog.readers.records import File, Source
 from spred_reid.indexer import images
-from spred_reid.service import pictures
 from spred_reid.service.installation import Installation
+from spred_reid.service.intake import Arrival, Defaults, Intake, RejectedFile
 from spred_reid.service.preview import Preview
 from spred_reid.service.progress import Meter, Report, quiet
-
-UNKNOWN_CAMERA = "unknown"
-_PER_TRANSACTION = 2000
-
-
-@dataclass(frozen=True)
-class Defaults:
-    """What holds for every entry that does not say otherwise."""
-
-    batch: str | None = None
-    site: str | None = None
-    use: Use | None = None
-    camera: str | None = None
-    captured_at: str | None = None
-    """For a recording, when it starts."""
-    track: str | None = None
-    unless_erased: bool = False
-    """Whether to pass over crops that were erased, as when nobody chose to send them again."""
-
-
-class RejectedFile(BaseModel):
-    file: str
-    reason: str
 
 
 class Ingested(BaseModel):
@@ -63,12 +29,6 @@ class Ingested(BaseModel):
     """From a dry run, whose counts say what would happen."""
 
 
-class _Arrival(NamedTuple):
-    crop: NewCrop
-    data: bytes
-    identity: str | None
-
-
 def batch_name_for(path: Path, site: str | None) -> str:
     """The same for the same source, so that running a command again continues its batch."""
     path = path.resolve()
@@ -82,7 +42,6 @@ def ingest(
     source: Source,
     defaults: Defaults,
     *,
-    author: str,
     report: Report = quiet,
     dry_run: bool = False,
 ) -> Ingested:
@@ -90,7 +49,7 @@ def ingest(
     if not source.count:
         why = "".join(f" Left out: {n} {reason}." for reason, n in source.left_out.items())
         raise InvalidInputError(f"There is nothing to ingest.{why} Give images, or a manifest.")
-    intake = _Intake(installation, defaults, source.site)
+    intake = Intake(installation, defaults, source.site)
     result = Ingested(batch=intake.name)
     if dry_run:
         result.understood = Preview(format=source.format, site=intake.site)
@@ -104,7 +63,7 @@ def ingest(
             new = intake.rehearse(arrivals)
             result.understood.note((crop, identity) for crop, _, identity in arrivals)
         else:
-            crop_ids, new = intake.store(arrivals, author)
+            crop_ids, new = intake.store(arrivals)
             result.crop_ids += crop_ids
         result.accepted += new
         result.duplicates += len(arrivals) - new
@@ -114,16 +73,6 @@ def ingest(
     return result
 
 
-def read_image(entry: Entry) -> bytes:
-    """An entry's bytes, which are a whole image."""
-    data = entry.read(images.MAX_BYTES + 1)
-    try:
-        images.check(data)
-    except images.BadImageError as error:
-        raise InvalidInputError(f"Cannot use {entry.file}: {error}.") from error
-    return data
-
-
 def read_frame(file: File) -> Image.Image:
     try:
         return images.decode(file.read(images.MAX_BYTES + 1))
@@ -131,151 +80,7 @@ def read_frame(file: File) -> Image.Image:
         raise InvalidInputError(f"Cannot use {file.name}: {error}.") from error
 
 
-class _Intake:
-    """Into one batch."""
-
-    def __init__(self, installation: Installation, defaults: Defaults, site: str | None) -> None:
-        self._installation, self._defaults = installation, defaults
-        name = defaults.batch or f"upload-{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        self.name = names.clean(name, "batch name")
-        given = names.clean(defaults.site, "site") if defaults.site else None
-        with installation.database.read() as connection:
-            known = batches.find_alike(connection, self.name, given, defaults.use)
-            own = list(installation.sites or ())
-            usual = own[0] if len(own) == 1 else names.clean(site or DEFAULT_SITE, "site")
-            self.site = known.site if known else given or usual
-            if own and self.site not in own:
-                raise ForbiddenError(f"This key is for {', '.join(own)}. Give that as the site.")
-            known_cameras = cameras.by_any_name(connection, self.site)
-        self._barred = {camera.sends_as for camera in known_cameras.values() if camera.disabled}
-        self._senders = {name: camera.sends_as for name, camera in known_cameras.items()}
-        self._zone = installation.settings.zone_of(self.site)
-        self._start = parse_time(defaults.captured_at, self._zone) if defaults.captured_at else None
-        self._clean, self._rehearsed = lru_cache(4096)(names.clean), set[bytes]()
-
-    def read(
-        self, entries: Iterable[Entry], rejected: list[RejectedFile]
-    ) -> Iterator[list[_Arrival]]:
-        """A pack's worth at a time."""
-        arrivals, size = [], 0
-        for entry in entries:
-            try:
-                arrivals.append(self._arrival(entry))
-                size += len(arrivals[-1].data)
-            except InvalidInputError as error:
-                rejected.append(RejectedFile(file=_printable(entry.file), reason=_printable(error)))
-            if len(arrivals) == _PER_TRANSACTION or size >= packs.MAX_BYTES:
-                yield arrivals
-                arrivals, size = [], 0
-        if arrivals:
-            yield arrivals
-
-    def rehearse(self, arrivals: Sequence[_Arrival]) -> int:
-        """How many would be new."""
-        before = len(self._rehearsed)
-        self._rehearsed.update(self._unseen(arrivals))
-        return len(self._rehearsed) - before
-
-    def store(self, arrivals: Sequence[_Arrival], author: str) -> tuple[list[int], int]:
-        """Each one's crop id, and how many were new."""
-        installation, unseen = self._installation, self._unseen(arrivals)
-        # The images go first, so that no row ever lacks its own.
-        written = pictures.write_pack(installation, [arrival.data for arrival in unseen.values()])
-        places = dict(zip(unseen, written, strict=True))
-        with installation.database.write() as connection:
-            batch = batches.find_or_add(connection, self.name, self.site, self._defaults.use)
-            # Another process may have stored or deleted some of them meanwhile.
-            fingerprints = {arrival.crop.fingerprint for arrival in arrivals}
-            whole, damaged = crops.with_fingerprints(connection, fingerprints)
-            as_seen = fingerprints - whole.keys() == places.keys()
-            if packs.claim(connection, written, whole=as_seen) and as_seen:
-                _mend(connection, {crop_id: places.pop(key) for key, crop_id in damaged.items()})
-                crop_ids = _register(connection, batch, arrivals, whole | damaged, places)
-                self._label(connection, crop_ids, arrivals, author)
-                return crop_ids, len(places)
-        pictures.sweep(installation, wait=False)
-        return self.store(arrivals, author)
-
-    def _label(
-        self,
-        connection: Connection,
-        crop_ids: Sequence[int],
-        arrivals: Sequence[_Arrival],
-        author: str,
-    ) -> None:
-        said = [(i, a.identity) for i, a in zip(crop_ids, arrivals, strict=True) if a.identity]
-        if said:
-            self._installation.record("labelled", crops=[crop_id for crop_id, _ in said])
-            # A manifest sent again must not undo what an annotator has corrected since.
-            labels.append(connection, said, labels.Why(author), overrule=False)
-
-    def _unseen(self, arrivals: Sequence[_Arrival]) -> dict[bytes, _Arrival]:
-        """By fingerprint."""
-        found = {arrival.crop.fingerprint: arrival for arrival in arrivals}
-        with self._installation.database.read() as connection:
-            seen, _ = crops.with_fingerprints(connection, found.keys())
-        return {key: arrival for key, arrival in found.items() if key not in seen}
-
-    def _arrival(self, entry: Entry) -> _Arrival:
-        defaults, data = self._defaults, read_image(entry)
-        camera = self._clean(entry.camera or defaults.camera or UNKNOWN_CAMERA, "camera")
-        sender = self._senders.setdefault(camera.casefold(), camera)
-        if sender in self._barred:
-            raise InvalidInputError(f"The camera {camera!r} is disabled. Have it enabled.")
-        track = entry.track or defaults.track
-        crop = NewCrop.of(
-            names.clean_file(entry.file),
-            hashlib.sha256(data).digest(),
-            self.site,
-            sender,
-            self._time(entry),
-            self._clean(track, "track") if track else None,
-        )
-        return _Arrival(
-            crop, data, self._clean(entry.identity, "identity") if entry.identity else None
-        )
-
-    def _time(self, entry: Entry) -> datetime | None:
-        if entry.captured_at:
-            return parse_time(entry.captured_at, self._zone)
-        try:
-            return self._start and self._start + timedelta(seconds=entry.seconds_in or 0)
-        except OverflowError as error:
-            raise InvalidInputError("Its time is out of range. Check the frame rate.") from error
-
-
-def _not_erased(installation: Installation, arrivals: Sequence[_Arrival]) -> list[_Arrival]:
+def _not_erased(installation: Installation, arrivals: Sequence[Arrival]) -> list[Arrival]:
     with installation.journal.read() as connection:
         erased = journal.erased(connection, [arrival.crop.fingerprint for arrival in arrivals])
     return [arrival for arrival in arrivals if arrival.crop.fingerprint not in erased]
-
-
-def _mend(connection: Connection, places: dict[int, packs.Place]) -> None:
-    """Give crops whose images were damaged the ones that have just come."""
-    if places:
-        packs.mark_stale(
-            connection, {at.blob for at in packs.locate(connection, list(places)).values()}
-        )
-        packs.relocate(connection, places)
-        packs.mark_damaged(connection, list(places), damaged=False)
-
-
-def _register(
-    connection: Connection,
-    batch: Batch,
-    arrivals: Sequence[_Arrival],
-    known: dict[bytes, int],
-    places: dict[bytes, packs.Place],
-) -> list[int]:
-    """Add the crops that have places, and give every arrival's crop id."""
-    firsts = {arrival.crop.fingerprint: arrival.crop for arrival in reversed(arrivals)}
-    ids = known | crops.add(connection, batch, [(firsts[key], at) for key, at in places.items()])
-    crops.add_filenames(
-        connection, batch, {(ids[a.crop.fingerprint], a.crop.file) for a in arrivals}
-    )
-    return [ids[arrival.crop.fingerprint] for arrival in arrivals]
-
-
-def _printable(text: object) -> str:
-    """A name on disk need not be valid Unicode, which JSON must be."""
-    return str(text).encode(errors="replace").decode()

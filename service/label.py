@@ -52,13 +52,13 @@ class Labelled(BaseModel):
     """From a dry run, the first few."""
 
 
-def add_labels(installation: Installation, rows: Mapping[int, object], *, author: str) -> Labelled:
+def add_labels(installation: Installation, rows: Mapping[int, object]) -> Labelled:
     """Record what should each be a `Statement`, keyed by the number to reject it under."""
     statements, reasons = validate(Statement, rows)
     for chunk in chunks(list(statements.items())):
         with installation.database.read() as connection:
             resolved = _resolve(connection, chunk, reasons)
-        _record(installation, resolved, author, reasons)
+        _record(installation, resolved, reasons)
     return outcome(len(rows) - len(reasons), reasons)
 
 
@@ -67,7 +67,6 @@ def import_labels(
     file: File,
     *,
     batch: str | None,
-    author: str,
     reading: Reading | None = None,
     report: Report = quiet,
     dry_run: bool = False,
@@ -95,7 +94,7 @@ def import_labels(
                 Understood(row=r, crop_id=i, identity=who) for r, i, who in resolved[:SAMPLE]
             ]
         else:
-            accepted += _record(installation, resolved, author, reasons)
+            accepted += _record(installation, resolved, reasons)
         meter.advance(len(chunk))
     result = outcome(accepted, reasons)
     result.understood = sample[:SAMPLE] if dry_run else None
@@ -169,11 +168,13 @@ def _with_their_zeros(
 
 
 def _record(
-    installation: Installation, resolved: Sequence[_Resolved], author: str, reasons: dict[int, str]
+    installation: Installation, resolved: Sequence[_Resolved], reasons: dict[int, str]
 ) -> int:
     """In one transaction. Gives how many of the crops were there."""
     with installation.database.write() as connection:
-        present = labels.append(connection, [said[1:] for said in resolved], labels.Why(author))
+        present = labels.append(
+            connection, [said[1:] for said in resolved], labels.Why(installation.actor)
+        )
         if present:
             installation.record("labelled", crops=sorted(present))
     gone = {row: crop_id for row, crop_id, _ in resolved if crop_id not in present}

@@ -12,8 +12,9 @@ from spred_reid.catalog.readers.records import Entry, Source
 from spred_reid.catalog.updates import Outcome
 from spred_reid.service import evaluate, release, update
 from spred_reid.service.evaluate import Evaluation
-from spred_reid.service.ingest import Defaults, ingest
+from spred_reid.service.ingest import ingest
 from spred_reid.service.installation import Installation
+from spred_reid.service.intake import Defaults
 from spred_reid.service.options import Options
 from spred_reid.service.progress import Report
 from spred_reid.service.protocol import Protocol
@@ -101,9 +102,7 @@ def _learn(
     note: Callable[[str], None],
 ) -> Night:
     defaults = Defaults(batch=name, site=site, use="train")
-    for rejected in ingest(
-        installation, Source.of(entries), defaults, author=site, report=report
-    ).rejected:
+    for rejected in ingest(installation, Source.of(entries), defaults, report=report).rejected:
         note(f"Left out {rejected.file!r}: {rejected.reason}")
     started = time.monotonic()
     result = update.run(installation, update.enqueue(installation, options), report, note)

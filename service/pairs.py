@@ -29,7 +29,7 @@ class Suggestion(BaseModel):
     """From 0.05 to 1. It orders suggestions, and is not a probability."""
 
 
-def add_pairs(installation: Installation, rows: Mapping[int, object], *, author: str) -> Labelled:
+def add_pairs(installation: Installation, rows: Mapping[int, object]) -> Labelled:
     """Record what should each be a `PairStatement`, keyed by the number to reject it under."""
     statements, reasons = validate(PairStatement, rows)
     for chunk in chunks(list(statements.items()), 1000):
@@ -39,7 +39,7 @@ def add_pairs(installation: Installation, rows: Mapping[int, object], *, author:
                 row: fault for row, said in chunk if (fault := _fault(said.crop_ids, places))
             }
             sound = [(*said.crop_ids, said.same) for row, said in chunk if row not in reasons]
-            pairs.append(connection, sound, author)
+            pairs.append(connection, sound, installation.actor)
             if sound:
                 installation.record("labelled", pairs=sound)
     return outcome(len(rows) - len(reasons), reasons)

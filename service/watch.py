@@ -12,8 +12,9 @@ from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers import files, layouts
 from spred_reid.catalog.readers.records import Entry, File, Layout, Source
-from spred_reid.service.ingest import Defaults, Ingested, ingest
+from spred_reid.service.ingest import Ingested, ingest
 from spred_reid.service.installation import Installation
+from spred_reid.service.intake import Defaults
 
 _UNFINISHED = {"tmp", "temp", "part", "partial", "filepart", "crdownload"}
 
@@ -34,12 +35,11 @@ class Watcher:
         folder: Path,
         defaults: Defaults,
         layout: Layout,
-        author: str,
     ) -> None:
         if not folder.is_dir() or layout not in {"auto", "plain", "cameras"}:
             raise InvalidInputError("Only a folder can be watched, plain or of cameras. Give one.")
         self._installation, self._folder, self._defaults = installation, folder, defaults
-        self._layout, self._author = layout, author
+        self._layout = layout
         self._zone = installation.settings.zone_of(defaults.site or DEFAULT_SITE)
         self._seen: dict[str, Version] = {}
         self._taken: dict[str, Version] = {}
@@ -61,7 +61,7 @@ class Watcher:
                 list(group),
                 replace(self._defaults, batch=f"{self._defaults.batch}-{day}", unless_erased=True),
             )
-            result = ingest(self._installation, Source.of(entries), defaults, author=self._author)
+            result = ingest(self._installation, Source.of(entries), defaults)
             self._taken |= {entry.file: self._seen[entry.file] for entry in entries}
             yield result
 

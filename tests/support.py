@@ -22,6 +22,7 @@ from spred_reid.catalog.readers.records import Reading
 from spred_reid.service import access, browse, embedding, erase, ingest, label, update
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.intake import Defaults
 from spred_reid.service.options import Options
 from spred_reid.service.search import Query, search
 from spred_reid.service.settings import Settings
@@ -77,23 +78,19 @@ def put(home, files, how=None, dry_run=False, **defaults):
     """Ingest {name: bytes}."""
     uploads = [in_memory(name, data) for name, data in files.items()]
     with sources.from_files(uploads, how or given()) as source:
-        return ingest.ingest(
-            home, source, ingest.Defaults(**defaults), author="test", dry_run=dry_run
-        )
+        return ingest.ingest(home, source, Defaults(**defaults), dry_run=dry_run)
 
 
 def put_manifest(home, path, how=None, **defaults):
     with sources.from_path(path, how or given()) as source:
-        result = ingest.ingest(home, source, ingest.Defaults(**defaults), author="test")
+        result = ingest.ingest(home, source, Defaults(**defaults))
     embedding.catch_up(home)
     return result
 
 
 def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **reading):
     file = in_memory(name, data if isinstance(data, bytes) else data.encode())
-    return label.import_labels(
-        home, file, batch=batch, author="test", reading=Reading(**reading), dry_run=dry_run
-    )
+    return label.import_labels(home, file, batch=batch, reading=Reading(**reading), dry_run=dry_run)
 
 
 def delete_crop(home, crop_id):

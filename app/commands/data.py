@@ -34,7 +34,6 @@ def import_labels(
             terminal.open_installation(),
             on_disk(file),
             batch=batch,
-            author=terminal.author(),
             reading=Reading(encoding=encoding, identity_field=identity_field),
             report=report,
             dry_run=dry_run,

@@ -47,22 +47,23 @@ def ingest(
     """
     from spred_reid.catalog.readers import files, sources
     from spred_reid.service import embedding
-    from spred_reid.service.ingest import Defaults, batch_name_for, ingest, read_frame
+    from spred_reid.service.ingest import batch_name_for, ingest, read_frame
+    from spred_reid.service.intake import Defaults
     from spred_reid.service.watch import Watcher
 
-    home, author = terminal.open_installation(), terminal.author()
+    home = terminal.open_installation()
     defaults = Defaults(batch or batch_name_for(path, site), site, use, camera, captured_at)
     if watch:
         if dry_run or annotations:
             raise InvalidInputError("--watch takes neither --dry-run nor --annotations. Drop one.")
-        for result in Watcher(home, path, defaults, layout, author).forever():
+        for result in Watcher(home, path, defaults, layout).forever():
             embedding.catch_up(home)
             _print(result, json)
     reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     boxes = files.on_disk(annotations) if annotations else None
     given = sources.Given(read_frame, reading, bool(camera), annotations=boxes)
     with sources.from_path(path, given) as source, terminal.progress() as report:
-        result = ingest(home, source, defaults, author=author, report=report, dry_run=dry_run)
+        result = ingest(home, source, defaults, report=report, dry_run=dry_run)
         if not dry_run:
             embedding.catch_up(home, report)
     _print(result, json)

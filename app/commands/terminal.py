@@ -40,10 +40,10 @@ def open_installation(*, outdated_too: bool = False, **overrides: object) -> "In
 
     configure_logs()
     settings = Settings.load(**{k: v for k, v in overrides.items() if v is not None})
-    return Installation(settings, outdated_too=outdated_too).used_by(author())
+    return Installation(settings, outdated_too=outdated_too).used_by(_user())
 
 
-def author() -> str:
+def _user() -> str:
     try:
         return f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):  # a container's user may have no name

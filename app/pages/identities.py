@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.guard import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import After, Annotator, Home
+from spred_reid.app.routes.context import After, Home
 from spred_reid.app.routes.identities import Merge, Removal, Rename, Split
 from spred_reid.service import identities
 from spred_reid.service.identities import Detail
@@ -32,30 +32,24 @@ def show(request: Request, home: Home, site: str, name: str, after: After = 0) -
 
 
 @router.post("/rename")
-def rename(
-    request: Request, home: Home, holder: Annotator, form: Annotated[Rename, Form()]
-) -> Response:
-    return _to(request, identities.rename(home, form.site, form.name, form.to, author=holder.name))
+def rename(request: Request, home: Home, form: Annotated[Rename, Form()]) -> Response:
+    return _to(request, identities.rename(home, form.site, form.name, form.to))
 
 
 @router.post("/merge")
-def merge(
-    request: Request, home: Home, holder: Annotator, form: Annotated[Merge, Form()]
-) -> Response:
-    return _to(request, identities.merge(home, form.site, form.name, form.into, author=holder.name))
+def merge(request: Request, home: Home, form: Annotated[Merge, Form()]) -> Response:
+    return _to(request, identities.merge(home, form.site, form.name, form.into))
 
 
 @router.post("/split")
-def split(
-    request: Request, home: Home, holder: Annotator, form: Annotated[Split, Form()]
-) -> Response:
-    new = identities.split(home, form.site, form.name, form.crop_ids, form.to, author=holder.name)
+def split(request: Request, home: Home, form: Annotated[Split, Form()]) -> Response:
+    new = identities.split(home, form.site, form.name, form.crop_ids, form.to)
     return _to(request, new)
 
 
 @router.post("/remove")
-def remove(home: Home, holder: Annotator, form: Annotated[Removal, Form()]) -> Response:
-    identities.remove(home, form.site, form.name, form.crop_ids, author=holder.name)
+def remove(home: Home, form: Annotated[Removal, Form()]) -> Response:
+    identities.remove(home, form.site, form.name, form.crop_ids)
     return html.refresh()
 
 

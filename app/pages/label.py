@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.guard import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import After, Annotator, Home, Id
+from spred_reid.app.routes.context import After, Home, Id
 from spred_reid.service import annotation, contradictions
 
 router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow("annotator")])
@@ -15,8 +15,11 @@ _PER_PAGE = 20
 
 
 @router.get("/label")
-def page(request: Request, home: Home, holder: Annotator) -> Response:
-    queue = annotation.queue(home, _AHEAD, annotator=holder.name)
+def page(
+    request: Request,
+    home: Home,
+) -> Response:
+    queue = annotation.queue(home, _AHEAD)
     return html.render(request, "deck" if html.is_scripted(request) else "label", queue=queue)
 
 
@@ -27,6 +30,6 @@ def list_contradictions(request: Request, home: Home, after: After = 0) -> Respo
 
 
 @router.post("/contradictions/{pair_id}")
-def settle(home: Home, holder: Annotator, pair_id: Id, same: Annotated[bool, Form()]) -> Response:
-    contradictions.settle(home, pair_id, same=same, author=holder.name)
+def settle(home: Home, pair_id: Id, same: Annotated[bool, Form()]) -> Response:
+    contradictions.settle(home, pair_id, same=same)
     return html.refresh()

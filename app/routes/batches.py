@@ -14,6 +14,7 @@ from spred_reid.catalog.keys import Holder
 from spred_reid.catalog.readers import sources
 from spred_reid.catalog.readers.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
 from spred_reid.service import browse, ingest
+from spred_reid.service.intake import Defaults
 
 router = APIRouter(prefix="/batches", tags=["crops"])
 Text = Annotated[str | None, Form()]
@@ -54,7 +55,7 @@ def upload(
     described = (as_file(file) if file else None for file in (manifest, annotations))
     given = sources.Given(ingest.read_frame, reading, bool(camera), *described)
     times = captured_at or [""]
-    defaults = ingest.Defaults(name, site, use, camera, None if times[1:] else times[0], track)
+    defaults = Defaults(name, site, use, camera, None if times[1:] else times[0], track)
     with sources.from_files(list(map(as_file, files)), given) as source:
         if source.names_people:
             require(holder, to="send what labels crops")
@@ -62,7 +63,7 @@ def upload(
             if source.format != "images" or not len(times) == len(files) == source.count:
                 raise InvalidInputError("Give `captured_at` once, or once for each plain image.")
             source = replace(source, entries=_timed(source.entries, times))
-        result = ingest.ingest(home, source, defaults, author=holder.name, dry_run=dry_run)
+        result = ingest.ingest(home, source, defaults, dry_run=dry_run)
     if dry_run:
         response.status_code = 200
     elif not result.crop_ids:

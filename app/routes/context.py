@@ -6,8 +6,6 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import Field
 from starlette.datastructures import UploadFile
 
-from spred_reid.app.guard import allow
-from spred_reid.catalog.keys import Holder
 from spred_reid.catalog.readers.files import uploaded
 from spred_reid.catalog.readers.records import File
 from spred_reid.catalog.tables import MAX_ID
@@ -38,5 +36,4 @@ Before = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a lo
 Limit = Annotated[int, Query(ge=1, le=1000)]
 CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 CropIds = Annotated[list[CropId], Field(max_length=1000)]
-Annotator = Annotated[Holder, allow("annotator")]
 CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import After, Annotator, CropIds, Home, Limit
+from spred_reid.app.routes.context import After, CropIds, Home, Limit
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.service import identities
 from spred_reid.service.identities import Detail, Summary
@@ -52,22 +52,22 @@ def show(
 
 
 @router.post("/rename")
-def rename(home: Home, holder: Annotator, body: Rename) -> Detail:
-    return identities.rename(home, body.site, body.name, body.to, author=holder.name)
+def rename(home: Home, body: Rename) -> Detail:
+    return identities.rename(home, body.site, body.name, body.to)
 
 
 @router.post("/merge")
-def merge(home: Home, holder: Annotator, body: Merge) -> Detail:
-    return identities.merge(home, body.site, body.name, body.into, author=holder.name)
+def merge(home: Home, body: Merge) -> Detail:
+    return identities.merge(home, body.site, body.name, body.into)
 
 
 @router.post("/split")
-def split(home: Home, holder: Annotator, body: Split) -> Detail:
+def split(home: Home, body: Split) -> Detail:
     """Move some crops' tracks to a new identity, and show that."""
-    return identities.split(home, body.site, body.name, body.crop_ids, body.to, author=holder.name)
+    return identities.split(home, body.site, body.name, body.crop_ids, body.to)
 
 
 @router.post("/remove")
-def remove(home: Home, holder: Annotator, body: Removal) -> Detail:
+def remove(home: Home, body: Removal) -> Detail:
     """Take wrong crops' tracks out of an identity. They stay stored."""
-    return identities.remove(home, body.site, body.name, body.crop_ids, author=holder.name)
+    return identities.remove(home, body.site, body.name, body.crop_ids)

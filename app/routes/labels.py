@@ -12,14 +12,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import CSV, Annotator, Home, Limit, as_file
+from spred_reid.app.routes.context import CSV, Home, Limit, as_file
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers.records import Reading
 from spred_reid.service import label, pairs, tasks
 from spred_reid.service.pairs import PairStatement
 
 T = TypeVar("T")
-router = APIRouter(prefix="/labels", tags=["labels"])
+router = APIRouter(prefix="/labels", tags=["labels"], dependencies=[allow("annotator")])
 
 
 class Statements(BaseModel):
@@ -54,7 +54,7 @@ _CONTENT = {
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_labels(home: Home, holder: Annotator, request: Request) -> label.Labelled:
+async def add_labels(home: Home, request: Request) -> label.Labelled:
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:
@@ -67,19 +67,17 @@ async def add_labels(home: Home, holder: Annotator, request: Request) -> label.L
                 home,
                 as_file(file),
                 batch=asked.batch,
-                author=holder.name,
                 reading=Reading(encoding=asked.encoding, identity_field=asked.identity_field),
                 dry_run=asked.dry_run,
             )
     data = await request.body()
     body = _validated(lambda: Statements.model_validate_json(data))
     rows = dict(enumerate(body.labels, start=1))
-    return await run_in_threadpool(label.add_labels, home, rows, author=holder.name)
+    return await run_in_threadpool(label.add_labels, home, rows)
 
 
 @router.get(
     "",
-    dependencies=[allow("annotator")],
     response_class=StreamingResponse,
     responses=CSV,
 )
@@ -90,7 +88,6 @@ def export_labels(home: Home) -> StreamingResponse:
 
 @router.get(
     "/tasks",
-    dependencies=[allow("annotator")],
     response_class=StreamingResponse,
     responses={200: {"content": {"application/zip": {}}}},
 )
@@ -110,12 +107,12 @@ def export_tasks(
 
 
 @router.post("/pairs")
-def add_pairs(home: Home, holder: Annotator, body: Pairs) -> label.Labelled:
+def add_pairs(home: Home, body: Pairs) -> label.Labelled:
     """Say whether two crops show one person. A bad row is rejected by number."""
-    return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)), author=holder.name)
+    return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)))
 
 
-@router.get("/suggestions", dependencies=[allow("annotator")])
+@router.get("/suggestions")
 def suggestions(home: Home, limit: Limit = 50) -> list[pairs.Suggestion]:
     """Pairs from different cameras that likely show one person. Answer with POST /labels/pairs."""
     return pairs.suggestions(home, limit)

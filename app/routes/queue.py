@@ -5,34 +5,33 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query
 
 from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import After, Annotator, Home, Id, Limit
+from spred_reid.app.routes.context import After, Home, Id, Limit
 from spred_reid.service import annotation, contradictions
 
 router = APIRouter(prefix="/labels", tags=["labels"], dependencies=[allow("annotator")])
 
 
 @router.get("/queue")
-def next_questions(
-    home: Home, holder: Annotator, limit: Annotated[int, Query(ge=1, le=100)] = 5
-) -> annotation.Queue:
+def next_questions(home: Home, limit: Annotated[int, Query(ge=1, le=100)] = 5) -> annotation.Queue:
     """Are these two the same person? The questions are kept for the caller for 15 minutes."""
-    return annotation.queue(home, limit, annotator=holder.name)
+    return annotation.queue(home, limit)
 
 
 @router.post("/queue/undo")
-def undo(home: Home, holder: Annotator) -> annotation.Asked:
+def undo(
+    home: Home,
+) -> annotation.Asked:
     """Withdraw the caller's latest answer, and give its question again."""
-    return annotation.undo(home, annotator=holder.name)
+    return annotation.undo(home)
 
 
 @router.post("/queue/{question_id}", status_code=204)
 def answer(
     home: Home,
-    holder: Annotator,
     question_id: Id,
     answer: Annotated[annotation.Answer, Body(embed=True)],
 ) -> None:
-    annotation.answer(home, question_id, answer, annotator=holder.name)
+    annotation.answer(home, question_id, answer)
 
 
 @router.get("/contradictions")
@@ -43,8 +42,6 @@ def list_contradictions(
 
 
 @router.post("/contradictions/{pair_id}", status_code=204)
-def settle(
-    home: Home, holder: Annotator, pair_id: Id, same: Annotated[bool, Body(embed=True)]
-) -> None:
+def settle(home: Home, pair_id: Id, same: Annotated[bool, Body(embed=True)]) -> None:
     """Say which is true. Identities are merged, or the second crop leaves its identity, to fit."""
-    contradictions.settle(home, pair_id, same=same, author=holder.name)
+    contradictions.settle(home, pair_id, same=same)

@@ -27,7 +27,7 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
     load_labels(
         trained, f"file,identity\n{SECRET}0.png,{who}\n{SECRET}1.png,{who}\n{SECRET}4.png,{who}2"
     )
-    pairs.add_pairs(trained, {1: {"crop_ids": ids[:2], "same": False}}, author="test")
+    pairs.add_pairs(trained, {1: {"crop_ids": ids[:2], "same": False}})
     with trained.database.write() as connection:
         for table in (tables.questions, tables.suggestions):
             connection.execute(delete(table))
@@ -157,7 +157,7 @@ def test_who_did_what_is_recorded_without_names_or_pictures(retrained, connect, 
 )
 def test_a_changed_or_removed_record_is_found(anywhere, harm, broken_at):
     put(anywhere, {"a.png": noise(1)})
-    label.add_labels(anywhere, {1: {"crop_id": 1, "identity": "x"}}, author="test")
+    label.add_labels(anywhere, {1: {"crop_id": 1, "identity": "x"}})
     list(label.export_labels(anywhere))
     delete_crop(anywhere, 1)
     assert audit.verify(anywhere).intact

@@ -198,7 +198,7 @@ def test_names_stay_text_and_roles_keep_to_their_pages(trained, person, sign_in,
     ids = put(
         trained, {MARKUP: person, "b": again}, batch=MARKUP, site=MARKUP, camera=MARKUP
     ).crop_ids
-    label.add_labels(trained, {i: {"crop_id": i, "identity": MARKUP} for i in ids}, author=MARKUP)
+    label.add_labels(trained.used_by(MARKUP), {i: {"crop_id": i, "identity": MARKUP} for i in ids})
     connect(trained).post("/labels/pairs", json={"pairs": [{"crop_ids": ids, "same": False}]})
     embedding.catch_up(trained)
 

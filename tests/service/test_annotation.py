@@ -39,7 +39,7 @@ def pose(home, *ends):
 
 
 def waiting(home, annotator="ann", limit=100):
-    return annotation.queue(home, limit, annotator=annotator).questions
+    return annotation.queue(home.used_by(annotator), limit).questions
 
 
 def say(home, **answers):
@@ -47,7 +47,7 @@ def say(home, **answers):
     told = [(ends, answer) for answer, some in answers.items() for ends in some]
     pose(home, *(ends for ends, _ in told))
     for asked, (_, answer) in zip(waiting(home), told, strict=True):
-        annotation.answer(home, asked.id, answer, annotator="ann")
+        annotation.answer(home.used_by("ann"), asked.id, answer)
 
 
 def people(home):
@@ -60,7 +60,7 @@ def people(home):
 
 def name(home, **crop_ids):
     rows = [{"crop_id": i, "identity": who} for who, some in crop_ids.items() for i in some]
-    label.add_labels(home, dict(enumerate(rows)), author="test")
+    label.add_labels(home, dict(enumerate(rows)))
 
 
 def disputed(home):
@@ -71,7 +71,7 @@ def test_answers_make_identities_and_a_chosen_name_wins(home):
     name(home, Kim=[5])
     say(home, same=[(1, 2), (3, 4), (2, 3), (6, 7), (6, 5)], different=[(1, 8)], unsure=[(7, 8)])
     assert people(home) == {"person-2": [1, 2, 3, 4], "Kim": [5, 6, 7]}
-    assert (disputed(home), annotation.queue(home, 1, annotator="ann").answered) == ([], 7)
+    assert (disputed(home), annotation.queue(home.used_by("ann"), 1).answered) == ([], 7)
 
 
 def test_what_follows_from_other_answers_is_not_asked(home):
@@ -101,12 +101,12 @@ def test_each_undo_restores_what_was_before_its_answer(home, told):
     steps = []
     for asked, answer in zip(waiting(home), told.values(), strict=True):
         steps.append((asked.id, state()))
-        annotation.answer(home, asked.id, answer, annotator="ann")
+        annotation.answer(home.used_by("ann"), asked.id, answer)
     for question_id, before in reversed(steps):
-        assert (annotation.undo(home, annotator="ann").id, state()) == (question_id, before)
+        assert (annotation.undo(home.used_by("ann")).id, state()) == (question_id, before)
     assert len(waiting(home)) == len(told)
     with pytest.raises(ConflictError, match="no answer to undo"):
-        annotation.undo(home, annotator="ann")
+        annotation.undo(home.used_by("ann"))
 
 
 def test_two_annotators_never_get_one_question(home, monkeypatch):
@@ -119,16 +119,16 @@ def test_two_annotators_never_get_one_question(home, monkeypatch):
     monkeypatch.setattr(questions, "HOLD", timedelta(0))
     assert len(waiting(home, "late")) == 28
     with pytest.raises(ConflictError, match="gone to another"):
-        annotation.answer(home, dealt[0][0], "same", annotator="a")
+        annotation.answer(home.used_by("a"), dealt[0][0], "same")
 
 
 def test_an_answer_may_be_sent_twice_but_not_changed(home):
     pose(home, (1, 2))
     (asked,) = waiting(home)
     for _ in range(2):
-        annotation.answer(home, asked.id, "same", annotator="ann")
+        annotation.answer(home.used_by("ann"), asked.id, "same")
     with pytest.raises(ConflictError, match="Undo"):
-        annotation.answer(home, asked.id, "different", annotator="ann")
+        annotation.answer(home.used_by("ann"), asked.id, "different")
     assert people(home) == {"person-1": [1, 2]}
 
 
@@ -145,9 +145,9 @@ def test_a_contradiction_is_shown_and_settled_either_way(home, said, truth, outc
     pose(home, (1, 2))
     (asked,) = waiting(home)
     name(home, **{"Kim": [1], "Lee": [2]} if said == "same" else {"Kim": [1, 2]})
-    annotation.answer(home, asked.id, said, annotator="ann")
+    annotation.answer(home.used_by("ann"), asked.id, said)
     (found,) = disputed(home)
-    contradictions.settle(home, found.id, same=truth, author="boss")
+    contradictions.settle(home, found.id, same=truth)
     assert (people(home), disputed(home)) == (outcome, [])
 
 
@@ -155,22 +155,22 @@ def test_being_held_out_survives_renaming_merging_and_splitting(home):
     name(home, **{f"p{n}": [n] for n in CROPS})
     listed = identities.list_identities(home, site=None, containing="", after=0, limit=10)
     held, trained = (next(p for p in listed if p.held_out == wanted) for wanted in (True, False))
-    assert identities.rename(home, "default", held.name, "a/%b", author="x").held_out
-    assert identities.merge(home, "default", "a/%b", trained.name, author="x").held_out
-    assert identities.split(home, "default", trained.name, held.faces, None, author="x").held_out
+    assert identities.rename(home.used_by("x"), "default", held.name, "a/%b").held_out
+    assert identities.merge(home.used_by("x"), "default", "a/%b", trained.name).held_out
+    assert identities.split(home.used_by("x"), "default", trained.name, held.faces, None).held_out
     assert [need.have for need in annotation.needs(home) if need.purpose == "gates"] == [0]
 
 
 def test_an_identity_is_mended_and_keeps_its_history(home):
     name(home, Kim=[1, 2, 3], Lee=[4], kim_2=[5])
     with pytest.raises(ConflictError, match="already called"):
-        identities.rename(home, "default", "Kim", "Lee", author="a")
+        identities.rename(home.used_by("a"), "default", "Kim", "Lee")
     with pytest.raises(ConflictError, match="Crop 4"):
-        identities.remove(home, "default", "Kim", [3, 4], author="a")
-    identities.merge(home, "default", "Lee", "Kim", author="a")
-    identities.rename(home, "default", "Kim", "Lee", author="b")
-    identities.split(home, "default", "Lee", [2], "Max", author="c")
-    who = identities.remove(home, "default", "Lee", [3], author="d")
+        identities.remove(home.used_by("a"), "default", "Kim", [3, 4])
+    identities.merge(home.used_by("a"), "default", "Lee", "Kim")
+    identities.rename(home.used_by("b"), "default", "Kim", "Lee")
+    identities.split(home.used_by("c"), "default", "Lee", [2], "Max")
+    who = identities.remove(home.used_by("d"), "default", "Lee", [3])
     assert people(home) == {"Lee": [1, 4], "Max": [2], "kim_2": [5]}
     assert [(change.cause, change.author, change.crop_id) for change in who.history[:4]] == [
         ("removal", "d", 3),

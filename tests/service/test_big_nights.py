@@ -48,7 +48,7 @@ def test_a_killed_update_resumes_to_the_same_weights_though_crops_have_come(empt
 def test_a_killed_update_is_not_resumed_once_its_labels_have_changed(empty, street):
     put_night(empty, street, "street")
     kill_in_round_three(empty, iterations=40)
-    label.add_labels(empty, {1: {"crop_id": 1, "identity": "another"}}, author="test")
+    label.add_labels(empty, {1: {"crop_id": 1, "identity": "another"}})
     assert scratch.interrupted(empty, Options(iterations=40).over(empty.settings)) is None
     assert not empty.scratch.exists()
 

@@ -9,7 +9,7 @@ from spred_reid.catalog.errors import ConflictError, InvalidInputError
 from spred_reid.service import backup, erase, pictures, release, retention, update
 from spred_reid.service.erase import Target
 from spred_reid.service.gallery import LiveGallery
-from spred_reid.service.ingest import Defaults
+from spred_reid.service.intake import Defaults
 from spred_reid.service.lease import CancelledError
 from spred_reid.service.move import move
 from spred_reid.service.options import Options
@@ -171,7 +171,7 @@ def test_a_watched_folder_does_not_bring_an_erased_crop_back(empty, tmp_path):
     (tmp_path / "drop").mkdir()
     (tmp_path / "drop/a.png").write_bytes(noise(1))
     for accepted in (1, 0):
-        watcher = Watcher(empty, tmp_path / "drop", Defaults(batch="b"), "auto", "test")
+        watcher = Watcher(empty, tmp_path / "drop", Defaults(batch="b"), "auto")
         assert [result.accepted for _ in range(2) for result in watcher.look()] == [accepted]
         for crop in stored(empty):
             delete_crop(empty, crop.crop_id)

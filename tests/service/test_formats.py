@@ -15,7 +15,7 @@ from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers import archives
 from spred_reid.catalog.readers.files import in_memory
 from spred_reid.service import browse
-from spred_reid.service.ingest import Defaults
+from spred_reid.service.intake import Defaults
 from spred_reid.service.watch import Watcher
 from support import encode, given, noise, put, put_manifest, reopen, stored
 
@@ -168,7 +168,7 @@ def test_a_dry_run_foretells_the_real_one_and_stores_nothing(anywhere):
 
 def test_a_watched_folder_waits_for_files_to_be_whole(empty, tmp_path):
     (gate := tmp_path / "drop/gate").mkdir(parents=True)
-    watcher = Watcher(empty, gate.parent, Defaults(batch="drop"), "cameras", "test")
+    watcher = Watcher(empty, gate.parent, Defaults(batch="drop"), "cameras")
 
     def look(**files):
         for name, data in files.items():

@@ -87,7 +87,7 @@ def test_a_manifest_sent_again_does_not_undo_a_correction(anywhere, tmp_path):
     (tmp_path / "a.png").write_bytes(noise(1))
     (tmp_path / "m.csv").write_text("file,camera,identity\na.png,1,wrong")
     put_manifest(anywhere, tmp_path / "m.csv")
-    label.add_labels(anywhere, {1: {"file": "a.png", "identity": "right"}}, author="test")
+    label.add_labels(anywhere, {1: {"file": "a.png", "identity": "right"}})
     put_manifest(anywhere, tmp_path / "m.csv")
     assert stored(anywhere)[0].identity == "right"
 

@@ -7,7 +7,7 @@ from support import load_labels, noise, open_home, put
 
 
 def say(home, *statements):
-    return label.add_labels(home, dict(enumerate(statements, 1)), author="test")
+    return label.add_labels(home, dict(enumerate(statements, 1)))
 
 
 def identities(home):

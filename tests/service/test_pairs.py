@@ -6,7 +6,7 @@ from support import delete_crop, noise, put
 
 def say(home, *statements):
     rows = [{"crop_ids": [first, second], "same": same} for first, second, same in statements]
-    return pairs.add_pairs(home, dict(enumerate(rows, start=1)), author="test")
+    return pairs.add_pairs(home, dict(enumerate(rows, start=1)))
 
 
 def job(home):
@@ -57,7 +57,7 @@ def test_suggestions_come_strongest_first_until_they_are_settled(trained):
 
     say(trained, (6, 5, None))
     named = {row: {"crop_id": row, "identity": "x"} for row in (9, 10, 11)}
-    label.add_labels(trained, named, author="test")
+    label.add_labels(trained, named)
     delete_crop(trained, 4)
     assert suggested(trained, 2) == [(11, 12), (15, 16)]
 

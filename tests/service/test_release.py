@@ -100,6 +100,6 @@ def test_the_threshold_is_refitted_as_labels_arrive(trained, person):
     assert search(live, query).verdict == "uncalibrated"
     known = release.recalibrate(trained).calibrated_on
     more = {n: {"crop_id": n, "identity": f"extra-{n}"} for n in range(3, 600, 6)}
-    label.add_labels(trained, more, author="test")
+    label.add_labels(trained, more)
     assert release.recalibrate(trained).calibrated_on > known
     assert search(live, query).verdict != "uncalibrated"

@@ -121,9 +121,9 @@ def test_with_nothing_new_the_update_is_skipped_with_the_counts(trained):
 def test_a_batch_is_pending_again_when_it_gains_a_label(trained, street):
     sheet = (street / "labels.csv").read_bytes()
     load_labels(trained, sheet)
-    label.add_labels(trained, {1: {"crop_id": 1201, "identity": "in a search batch"}}, author="t")
+    label.add_labels(trained, {1: {"crop_id": 1201, "identity": "in a search batch"}})
     assert pending(trained).examples == []
-    label.add_labels(trained, {1: {"crop_id": 5, "identity": "new"}}, author="test")
+    label.add_labels(trained, {1: {"crop_id": 5, "identity": "new"}})
     assert len(pending(trained).examples) == 1200
     browse.set_batch_aside(trained, "street", aside=True)
     assert pending(trained).examples == []
@@ -137,7 +137,7 @@ def test_a_new_backbone_starts_afresh_from_every_training_crop(trained):
 def test_a_track_is_thinned_and_counts_once_and_the_cap_keeps_labelled_then_newest(empty):
     put(empty, {f"{n}.png": noise(n) for n in range(10)}, track="1")
     put(empty, {f"{n}.png": noise(n) for n in range(10, 20)})
-    label.add_labels(empty, {1: {"crop_id": 2, "identity": "x"}}, author="test")
+    label.add_labels(empty, {1: {"crop_id": 2, "identity": "x"}})
     chosen = pending(empty, max_pending_crops=3)
     assert [example.crop_id for example in chosen.examples] == [1, 2, 4, 5, 6, 7, 9, 10, 19, 20]
     assert chosen.taken_ids == [*range(1, 11), 19, 20]

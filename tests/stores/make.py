@@ -17,13 +17,13 @@ from support import delete_crop, open_home, put_manifest, run_update
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
     write_dataset(folder, people=8, test_people=1)
-    home = open_home(folder / "home", min_pending_crops=8)
+    home = open_home(folder / "home", min_pending_crops=8).used_by("simulated")
     put_manifest(home, folder / "train.csv", batch="synthetic")
     run_update(home, iterations=20)
     access.create_key(home, "camera", "camera", sites=["default"])
-    (asked,) = annotation.queue(home, 1, annotator="simulated").questions
-    annotation.answer(home, asked.id, "same", annotator="simulated")
-    identities.rename(home, "default", "person-1", "Zoë", author="simulated")
+    (asked,) = annotation.queue(home, 1).questions
+    annotation.answer(home, asked.id, "same")
+    identities.rename(home, "default", "person-1", "Zoë")
     first, second = sorted({1, 2, 3, 4} - {side.crop.crop_id for side in asked.sides})[:2]
     delete_crop(home, first)
     retention.hold(home, [second], None, case="1", reason="a test", days=36500)
