@@ -61,6 +61,12 @@ $("#case").addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
   }
 });
 $("#hold").addEventListener("click", async () => {
+  const unsaid = [form.elements.case, form.elements.reason].find((field) => !field.value.trim());
+  if (unsaid) {
+    unsaid.closest("details").open = true;
+    unsaid.focus();
+    return notify("A hold needs a case and a reason. Give both.");
+  }
   const { crops, expires_at } = await (await call("/holds", theCase())).json();
   const text = `${crops} crops are kept until ${expires_at.slice(0, 10)}.`;
   $("#outcome").replaceChildren(make("p", { className: "banner good" }, text));
