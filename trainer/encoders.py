@@ -1,7 +1,7 @@
 """From normalised (B, 3, H, W) images, of any size, to (B, width) pooled features."""
 
 from abc import ABC, abstractmethod
-from typing import cast
+from typing import Any, cast
 
 import torch
 from timm.models import ResNet, VisionTransformer
@@ -32,6 +32,8 @@ class TransformerEncoder(Encoder):
     def __init__(self, model: VisionTransformer) -> None:
         super().__init__()
         self.model, self.width = model, 3 * model.embed_dim
+        for block in model.blocks:
+            block.get_submodule("attn").register_forward_pre_hook(_choose_attention)
 
     def forward(self, images: Tensor) -> Tensor:
         return self._pool(self.model.blocks(self._tokens(images)))
@@ -88,6 +90,11 @@ class ResNetEncoder(Encoder):
         if share:
             for layer in (self.model.conv1, self.model.bn1, self.model.layer1):
                 cast(nn.Module, layer).requires_grad_(False)
+
+
+def _choose_attention(attention: Any, inputs: tuple[Tensor, ...]) -> None:
+    """On a CPU, plain matrix products outrun the fused kernel for so few tokens."""
+    attention.fused_attn = inputs[0].is_cuda
 
 
 def _stripes(tokens: Tensor, count: int) -> Tensor:
