@@ -105,7 +105,8 @@ class Trainer:
                     "Try a lower SPRED_LEARNING_RATE."
                 )
             loss.backward()
-            rate = round_.rate((number - 0.5) / count)
+            # A NumPy number would be saved with the optimiser, and then refused as a pickle.
+            rate = float(round_.rate((number - 0.5) / count))
             for group in self._optimiser.param_groups:
                 group["lr"] = self._optimiser.defaults["lr"] * rate
             self._optimiser.step()
