@@ -27,6 +27,8 @@ class Example(NamedTuple):
     person_id: int | None
     identity: str | None
     held_out: bool
+    automatic: bool = False
+    """Whether the identity was named automatically."""
 
     @property
     def sighting(self) -> int:
@@ -43,6 +45,7 @@ _EXAMPLES = (
         identities.c.id,
         identities.c.name,
         identities.c.held_out.is_(True),
+        identities.c.automatic.is_(True),
     )
     .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == STANDING))
     .outerjoin(identities, identities.c.id == labels.c.identity_id)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import crops, identities, labels, names
+from spred_reid.catalog import crops, identities, labels, names, pairs
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.errors import ConflictError, InvalidInputError
 from spred_reid.catalog.identities import Change, Identity
@@ -94,6 +94,9 @@ def split(
         labels.append(
             connection, [(crop_id, new) for crop_id in crop_ids], Why(installation.actor, "split")
         )
+        # An automatic name alone would not tell the two apart.
+        if rest := identities.members(connection, [source.id])[source.id]:
+            pairs.append(connection, [(crop_ids[0], rest[0][0], False)], installation.actor)
         installation.record("labelled", split=source.id, crops=crop_ids)
     return show(installation, site, new)
 

@@ -43,6 +43,7 @@ def describe(
     rows = [e for e in dict.fromkeys([*inputs.examples, *markers]) if e.crop_id not in deleted]
     crop_ids, tracks = [row.crop_id for row in rows], {row.sighting for row in rows}
     pairs = [pair for pair in inputs.pairs if {pair.first, pair.second} <= tracks]
+    unnamed = {row.person_id for row in rows if row.person_id and row.automatic}
     end = (
         deadline.resolve(settings.deadline, now(), settings.timezone) if settings.deadline else None
     )
@@ -56,6 +57,7 @@ def describe(
         held_out=[row.held_out for row in rows],
         same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
+        unnamed_ids=sorted(unnamed) if settings.recipe == "open" else [],
         probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),
         old_shares=fusion.shares_to_try(

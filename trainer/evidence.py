@@ -45,6 +45,10 @@ class Evidence:
                 bundles[rows] = len(names) + rows  # a contradiction, which its pairs lose
             elif len(named):
                 person_ids[rows] = named[0]
+        # Such a name says only that its tracks belong together, which is what a bundle says.
+        unnamed = np.isin(person_ids, job.unnamed_ids)
+        bundles = np.where(unnamed, 2 * len(names) + person_ids, bundles)
+        person_ids[unnamed] = UNKNOWN
         cameras = np.array(job.camera_ids)[first]
         return cls(track_of, cameras, person_ids, held_out, renumber(bundles), different)
 

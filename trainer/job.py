@@ -62,6 +62,8 @@ class Job:
     same_tracks: list[list[int]] = field(default_factory=list)
     different_tracks: list[list[int]] = field(default_factory=list)
     """Pairs of tracks that are known to show one person, and two."""
+    unnamed_ids: list[int] = field(default_factory=list)
+    """People whom nobody has told apart from the rest, so that each may be one of the others."""
     recipe: RecipeName = "open"
     follows: bool = False
     """Whether there is a parent to learn on from."""

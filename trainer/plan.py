@@ -46,8 +46,8 @@ class Plan:
             danet_iterations = DANET_ITERATIONS
         else:
             warm_up = self.recipe.published or evidence.taught.max() + 1 >= _MIN_PEOPLE_FOR_WARM_UP
-            pattern = PATTERNS[self.effort, bool(warm_up)]
-            self.schedule = pattern.schedule(self._frames["all"], job.iterations)
+            pattern = PATTERNS[self.effort, bool(warm_up or job.follows or job.checkpoint)]
+            self.schedule = pattern.schedule(self._frames["all"], job.iterations, warm_up=warm_up)
             danet_iterations = self.iterations
         if job.danet_iterations is not None:
             danet_iterations = job.danet_iterations

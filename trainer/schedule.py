@@ -54,9 +54,8 @@ class Pattern:
     frozen: float
     rounds: tuple[tuple[float, float], ...]
     """Each one's scale and share of the iterations. Early ones do as well on small pictures."""
-    warm_up_rounds: int = 0
 
-    def schedule(self, crops: int, iterations: int | None) -> Schedule:
+    def schedule(self, crops: int, iterations: int | None, *, warm_up: bool) -> Schedule:
         """Fewer crops need fewer steps, but more passes over each."""
         total = iterations or max(
             _MIN_ITERATIONS, round(self.usual_iterations * (crops / USUAL_CROPS) ** 0.7)
@@ -66,7 +65,7 @@ class Pattern:
         for number, (scale, _) in enumerate(self.rounds):
             start, stop = edges[number : number + 2]
             if start < stop:
-                warming_up = number < self.warm_up_rounds and stop < total
+                warming_up = warm_up and not number and stop < total
                 rounds.append(
                     Round(
                         iterations=partial(_fixed, int(stop - start)),
@@ -84,14 +83,14 @@ class Pattern:
 _QUICK = ((6 / 9, 0.15), (6 / 9, 0.25), (7 / 9, 0.3), (7 / 9, 0.3))
 _FULL = ((7 / 9, 0.1),) * 4 + ((8 / 9, 0.1),) * 3 + ((1, 0.1),) * 3
 PATTERNS: dict[tuple[Effort, bool], Pattern] = {
-    ("quick", True): Pattern(700, 32, 0.25, _QUICK, warm_up_rounds=1),
+    ("quick", True): Pattern(700, 32, 0.25, _QUICK),
     ("quick", False): Pattern(
         700, 32, 0.25, ((5 / 9, 0.12), (5 / 9, 0.15), (5 / 9, 0.2), (6 / 9, 0.23), (7 / 9, 0.3))
     ),
-    ("full", True): Pattern(1400, 128, 0, _FULL, warm_up_rounds=1),
+    ("full", True): Pattern(1400, 128, 0, _FULL),
     ("full", False): Pattern(1400, 128, 0, _FULL),
 }
-"""By effort, and by whether there are enough labels to warm up on."""
+"""By effort, and by whether the network will know people before its first labelling."""
 
 
 def rate_factor(progress: float) -> float:

@@ -157,7 +157,7 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
     assert (picture.content, picture.headers["content-type"]) == (person, "image/jpeg")
     assert "<b>,née.jpg,x,north" in client.get("/labels").text
 
-    assert client.delete(f"/crops/{crop_id}").status_code == 204
+    assert client.delete(f"/crops/{crop_id}").json()["crops"] == 1
     assert matches() == []
     assert client.get(f"/crops/{crop_id}/image").status_code == 404
 

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -8,7 +9,15 @@ from sqlalchemy import delete
 
 from spred_reid.catalog import pairs, questions, releases, tables, updates
 from spred_reid.catalog.errors import ConflictError
-from spred_reid.service import annotation, browse, contradictions, identities, label
+from spred_reid.service import (
+    annotation,
+    browse,
+    contradictions,
+    identities,
+    inputs,
+    label,
+    training,
+)
 from support import noise, put
 
 CROPS = range(1, 9)
@@ -183,3 +192,13 @@ def test_an_identity_is_mended_and_keeps_its_history(home):
             home, site=None, containing=containing, after=0, limit=9
         )
         assert [person.name for person in listed] == found
+
+
+def test_the_trainer_is_told_which_names_are_automatic_and_what_a_split_parted(home):
+    say(home, same=[(1, 2), (2, 3)])
+    name(home, ida=[4, 5])
+    first = browse.describe(home, [1])[0].identity
+    identities.split(home.used_by("x"), "default", first, [3], None)
+    job = training.describe(home, inputs.gather(home, home.settings))
+    assert np.isin(job.person_ids, job.unnamed_ids).tolist() == [True] * 3 + [False] * 5
+    assert [set(pair) for pair in job.different_tracks] == [{job.track_ids[0], job.track_ids[2]}]

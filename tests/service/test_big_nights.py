@@ -80,13 +80,14 @@ def test_a_cancelled_update_that_was_waiting_never_starts(empty):
 
 def test_a_dry_run_counts_and_changes_nothing(trained, station, connect):
     put_night(trained, station, "station")
-    client, change = connect(trained), trained.database.head().change
-    found = client.post("/updates/estimate", json={"max_pending_crops": 1000}).json()
+    before = trained.database.head()
+    assert estimate.estimate(trained, Options()).tracks == 1200
+    assert trained.database.head() == before  # asked before a server, whose chores write too
+    found = connect(trained).post("/updates/estimate", json={"max_pending_crops": 1000}).json()
     expected = {"tracks": 1000, "left_pending": 200, "labelled_people": 200, "gallery_crops": 200}
     assert expected.items() <= found.items()
     assert found["seconds"] > 0
     assert "iterations" in found["plan"]
-    assert trained.database.head().change == change
 
 
 def test_a_deadline_too_near_is_declined_with_the_time_needed(empty, street):

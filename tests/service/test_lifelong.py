@@ -33,7 +33,7 @@ def test_market_names_give_person_and_camera_and_junk_is_dropped(tmp_path):
         (images / name).write_bytes(noise(0))
     found = [(entry.identity, entry.camera) for entry in Dataset(tmp_path).part("gallery")]
     assert found == [("0000", "2"), ("0012", "13")]
-    with pytest.raises(InvalidInputError, match=r"neither query\.csv nor a folder query"):
+    with pytest.raises(InvalidInputError, match=r"neither query\.csv nor a folder of query"):
         Dataset(tmp_path).part("query")
     (images / "holiday.jpg").write_bytes(noise(0))
     with pytest.raises(InvalidInputError, match=r"holiday\.jpg does not begin with a person"):
@@ -50,7 +50,7 @@ def test_the_label_rate_has_a_floor_of_two_a_person(tmp_path, street, rate, expe
 
 def test_nights_share_out_the_first_people(tmp_path, street):
     nights = Protocol(max_people=50, nights=5).deal(Dataset(as_market(street, tmp_path)))
-    people = [{int(entry.file[:4]) for entry in night} for night in nights]
+    people = [{int(entry.file.partition("/")[2][:4]) for entry in night} for night in nights]
     assert [len(each) for each in people] == [10] * 5
     assert set().union(*people) == set(range(1, 51))
 

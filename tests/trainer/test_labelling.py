@@ -150,3 +150,18 @@ def test_labels_always_win_and_held_out_tracks_never_train(seed, people, share, 
     assert len(pairs) == len(set(classes[taught])) == len(set(labels[taught]))
     assert np.equal(*classes[same].T).all()
     assert all(first != second or first == UNKNOWN for first, second in classes[different])
+
+
+def test_automatic_names_join_tracks_and_part_nobody_until_an_answer_does():
+    features, person = crowd(12, 12)
+    named = np.full(len(person), _)
+    named[[0, 1, 2, 3, 12, 24]] = [7, 7, 8, 8, 9, 9]
+
+    def classes(**told):
+        return labelling.from_clusters(features, evidence(named.tolist(), **told), named * 0 + _)
+
+    assert len(set(classes()[:12])) == 2
+    found = classes(unnamed_ids=[7, 8, 9])
+    assert (len(set(found[:12])), len(set(found[12:36])), len(set(found))) == (1, 1, 11)
+    parted = classes(unnamed_ids=[7, 8, 9], different_tracks=[[1, 2]])
+    assert parted[0] == parted[1] != parted[2] == parted[3]

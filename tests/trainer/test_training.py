@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
 from spred_reid.service.progress import quiet
-from spred_reid.trainer import sampler
+from spred_reid.trainer import sampler, savepoint
 from spred_reid.trainer.augment import augment
 from spred_reid.trainer.backbones import BACKBONES
 from spred_reid.trainer.evidence import Evidence
@@ -80,19 +80,14 @@ def test_asking_for_absent_cuda_fails_loudly(tmp_path, street):
 
 
 def test_spred_learns_right_labels_for_unlabelled_crops(tmp_path, street):
-    learn(
-        tmp_path,
-        street,
-        240,
-        recipe="spred",
-        person_ids=two_labels_each(40),
-        iterations=200,
-        danet_iterations=0,
-    )
-    found, truth = np.load(Workspace(tmp_path).assignment), np.arange(240) // 6
-    guessed = (found != UNKNOWN) & (np.arange(240) % 6 >= 2)
+    truth, labelled = np.arange(240) // 6, np.arange(240) % 6 < 3
+    labels = np.where(labelled, truth, UNKNOWN).tolist()
+    options = {"recipe": "spred", "iterations": 300, "danet_iterations": 0}
+    learn(tmp_path, street, 240, person_ids=labels, **options)
+    found = np.load(Workspace(tmp_path).assignment)
+    guessed = (found != UNKNOWN) & ~labelled
     assert guessed.sum() > 20
-    assert np.mean(found[guessed] == truth[guessed]) > 0.7
+    assert np.mean(found[guessed] == truth[guessed]) > 0.8
 
 
 def test_spred_declines_a_night_without_labels(tmp_path, street):
@@ -100,13 +95,16 @@ def test_spred_declines_a_night_without_labels(tmp_path, street):
         learn(tmp_path, street, recipe="spred")
 
 
-def test_spred_resumes_with_its_prototypes(tmp_path, street):
+@pytest.mark.parametrize("recipe", ["open", "spred"])
+@pytest.mark.parametrize("done", [1, 2, 3])
+def test_training_resumes_after_any_round(tmp_path, street, monkeypatch, recipe, done):
     def stop(text):
-        if text.startswith("Round 3"):
+        if text.startswith(f"Round {done + 1}"):
             raise KeyboardInterrupt
 
+    monkeypatch.setattr(savepoint, "_SHARE_OF_TIME", np.inf)
     options = {
-        "recipe": "spred",
+        "recipe": recipe,
         "person_ids": two_labels_each(10),
         "iterations": 20,
         "danet_iterations": 0,
@@ -115,7 +113,7 @@ def test_spred_resumes_with_its_prototypes(tmp_path, street):
         learn(tmp_path / "a", street, note=stop, **options)
     notes = []
     resumed = learn(tmp_path / "a", street, note=notes.append, **options)
-    assert "Resuming" in notes[1]
+    assert f"Resuming after round {done}" in notes[1]
     assert torch.equal(resumed, learn(tmp_path / "b", street, **options))
 
 
@@ -153,9 +151,9 @@ def test_only_resnet50_at_full_effort_gets_the_papers_schedule():
         assert plan_for(100, **paper | change).schedule.sgd_rate is None
 
 
-@given(st.sampled_from(list(PATTERNS.values())), st.integers(1, 3000))
-def test_rounds_add_up_and_end_at_the_served_size_on_fresh_labels(pattern, iterations):
-    rounds = pattern.schedule(1000, iterations).rounds
+@given(st.sampled_from(list(PATTERNS.values())), st.integers(1, 3000), st.booleans())
+def test_rounds_add_up_and_end_at_the_served_size_on_fresh_labels(pattern, iterations, warm_up):
+    rounds = pattern.schedule(1000, iterations, warm_up=warm_up).rounds
     assert sum(round_.iterations(0) for round_ in rounds) == iterations
     assert (rounds[-1].scale, rounds[-1].relabels) == (pattern.rounds[-1][0], True)
 
