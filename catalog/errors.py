@@ -21,6 +21,10 @@ class ConflictError(ReidError):
     """The request is sound, but the installation's state does not allow it."""
 
 
+class DamagedError(ReidError):
+    """A stored file is missing, or fails its checksum."""
+
+
 class BusyError(ReidError):
     """There is more to do than can be done now."""
 

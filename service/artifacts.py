@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from spred_reid.catalog.errors import ConflictError, ReidError
+from spred_reid.catalog.errors import ConflictError, DamagedError, ReidError
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer.embedder import Embedder, NoCudaError
 from spred_reid.service.device import uses_gpu
@@ -29,7 +29,7 @@ def load(installation: Installation, release: Release, name: str) -> bytes:
     record = release.files[name]
     data = installation.blobs.get(record["blob"]) or b""
     if hashlib.sha256(data).hexdigest() != record["sha256"]:
-        raise ReidError(
+        raise DamagedError(
             f"The {name} of release {release.id} is missing or damaged. "
             f"Put {installation.blobs.place}/{record['blob']} back, or make another release live."
         )

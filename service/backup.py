@@ -18,7 +18,7 @@ from spred_reid.catalog.blobs import KEY
 from spred_reid.catalog.database import Database
 from spred_reid.catalog.errors import ConflictError, InvalidInputError, ReidError
 from spred_reid.catalog.tables import now
-from spred_reid.service import erase, following, retention
+from spred_reid.service import erase, following, retention, scratch
 from spred_reid.service.installation import Installation
 from spred_reid.service.progress import Meter, Report, quiet
 
@@ -39,7 +39,7 @@ def backup(installation: Installation, file: Path, report: Report = quiet) -> No
         raise InvalidInputError(f"{file} exists, or is in SPRED_HOME. Name a new file elsewhere.")
     installation.record("backed up")
     # No blob is deleted while this lock is held, so each that the snapshot names is still there.
-    with _beside(file) as folder, installation.database.lock("sweep"):
+    with installation.database.lock("sweep"), _beside(installation, file) as folder:
         transfer.snapshot(installation.database, folder / "catalog.db")
         with closing(transfer.embedded(folder / "journal.db")) as copy, copy.begin() as target:
             journal.prepare(target)
@@ -69,7 +69,7 @@ def backup(installation: Installation, file: Path, report: Report = quiet) -> No
 def restore(installation: Installation, file: Path, report: Report = quiet) -> Restored:
     """Put a backup, less all that was erased since, in place of what there is, all at once."""
     database, replaced = installation.database, None
-    with _opened(file) as archive, _beside(installation.settings.home / "restoring") as folder:
+    with _opened(file) as archive, scratch.for_restoring(installation) as folder:
         made_at = _unpack_databases(archive, folder)
         with closing(transfer.embedded(folder / "catalog.db")) as old:
             old.migrate()
@@ -170,10 +170,13 @@ def _opened(file: Path) -> Iterator[tarfile.TarFile]:
 
 
 @contextmanager
-def _beside(file: Path) -> Iterator[Path]:
-    """A private folder on the same disk."""
+def _beside(installation: Installation, file: Path) -> Iterator[Path]:
+    """A private folder on the same disk, in place of any that a killed backup left there."""
+    prefix = f".spred-backup-{installation.database.head().name}-"
     try:
-        with tempfile.TemporaryDirectory(prefix=f".{file.name}-", dir=file.parent) as folder:
+        for left in file.parent.glob(f"{prefix}*"):
+            shutil.rmtree(left)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=file.parent) as folder:
             yield Path(folder)
     except ConnectionError:
         raise

@@ -3,15 +3,17 @@
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from spred_reid.catalog import releases
 from spred_reid.catalog.database import Head
-from spred_reid.catalog.errors import NoReleaseError
+from spred_reid.catalog.errors import DamagedError, NoReleaseError, ReidError
 from spred_reid.indexer.calibration import Calibration
 from spred_reid.indexer.querying import QueryEmbedder
 from spred_reid.service import artifacts
+from spred_reid.service.embedding import Backfill
 from spred_reid.service.following import follower
 from spred_reid.service.installation import Installation
 
@@ -108,14 +110,35 @@ class LiveGallery:
                 or load.wanted != wanted
                 or (self.load_failure and time.monotonic() > load.started + _RETRY)
             ):
-                future = self._loader.submit(Gallery, self.installation, wanted[1], once=self._once)
+                future = self._loader.submit(self._open, wanted[1])
                 load = self._load = _Load(wanted, time.monotonic(), future)
+        if self._serving is None:
+            wait([load.gallery])
         if (old := self._serving) and old.catalogue == wanted[0]:
             wait([load.gallery], timeout=max(0, load.started + _PATIENCE - time.monotonic()))
             if not load.gallery.done() or load.gallery.exception():
                 return old
         self._serving = load.gallery.result()
         return self._serving
+
+    def _open(self, release_id: int) -> Gallery:
+        try:
+            return Gallery(self.installation, release_id, once=self._once)
+        except DamagedError:
+            if self._serving is None and not self._once:
+                with suppress(ReidError):  # what to report is the live release's damage
+                    self._serving = self._stand_in(release_id)
+            raise
+
+    def _stand_in(self, release_id: int) -> Gallery | None:
+        """Its parent, once that can find every crop."""
+        with self.installation.database.read() as connection:
+            parent_id = releases.get(connection, release_id).parent_id
+        if parent_id is None:
+            return None
+        parent = Gallery(self.installation, parent_id)
+        Backfill(self.installation, parent.release, parent.embedder).run()
+        return parent
 
 
 def _wanted(head: Head) -> Wanted:

@@ -1,8 +1,10 @@
-"""The folder in which an update works. One that a killed update left lets the next resume."""
+"""The folders in which updates and restores work. A killed update's lets the next resume."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from spred_reid.catalog import releases, updates
 from spred_reid.service import inputs
@@ -11,6 +13,8 @@ from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 from spred_reid.service.training import KilledError
 from spred_reid.trainer.job import Workspace
+
+_RESTORING = ".restoring-"
 
 
 def interrupted(installation: Installation, settings: Settings) -> Inputs | None:
@@ -49,8 +53,21 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
                     updates.note_scratch(connection, ())
 
 
+@contextmanager
+def for_restoring(installation: Installation) -> Iterator[Path]:
+    with (
+        installation.database.lock("restore"),
+        tempfile.TemporaryDirectory(prefix=_RESTORING, dir=installation.settings.home) as folder,
+    ):
+        yield Path(folder)
+
+
 def tidy(installation: Installation) -> None:
-    """Remove this machine's scratch folder if the catalogue no longer vouches for it."""
+    """Remove what a killed restore left, and an update's folder that is no longer vouched for."""
+    for left in installation.settings.home.glob(f"{_RESTORING}*"):
+        with installation.database.lock("restore", wait=False) as got:
+            if got:
+                shutil.rmtree(left, ignore_errors=True)
     if any(installation.scratch.glob("*")):
         with installation.database.lock("scratch"), installation.database.read() as connection:
             if not updates.has_scratch(connection) and not updates.is_running(connection):

@@ -85,12 +85,24 @@ def test_the_old_release_serves_on_when_the_new_one_will_not_load(retrained, per
     assert "missing or damaged" in status(live).warnings[0]
 
 
-def test_a_server_starts_on_a_damaged_release_so_that_it_can_be_rolled_back(retrained, connect):
+def test_a_server_that_starts_on_a_damaged_release_answers_with_its_parent(
+    retrained, connect, person
+):
+    (late,) = put(retrained, {"late.jpg": person}).crop_ids
     damage_graph(retrained, 2)
     client = connect(retrained)
-    assert not client.get("/readyz").is_success
+    ranking = client.post("/query", files={"image": person}).json()
+    assert (ranking["release"], ranking["matches"][0]["crop_id"]) == (1, late)
+    assert "release 2 is missing or damaged" in client.get("/status").json()["warnings"][0]
     assert client.post("/releases/rollback").is_success
-    assert client.get("/status").json()["release"] == 1
+    assert "damaged" not in str(client.get("/status").json()["warnings"])
+
+
+def test_a_server_with_no_whole_release_starts_and_says_so(retrained, connect):
+    for release_id in (1, 2):
+        damage_graph(retrained, release_id)
+    answer = connect(retrained).get("/readyz")
+    assert (answer.is_success, "release 2 is missing or damaged" in answer.text) == (False, True)
 
 
 def test_the_threshold_is_refitted_as_labels_arrive(trained, person):

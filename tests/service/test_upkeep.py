@@ -1,9 +1,12 @@
 """Backups, migration and the doctor."""
 
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import delete
@@ -16,9 +19,11 @@ from spred_reid.service import (
     backup,
     doctor,
     embedding,
+    erase,
     identities,
     pictures,
     retention,
+    scratch,
 )
 from spred_reid.service.installation import Installation
 from support import ask, delete_crop, load_labels, noise, open_home, put, reopen, stored, wait_for
@@ -146,3 +151,19 @@ def test_nothing_stored_is_open_to_others_even_in_a_shared_folder(tmp_path):
     tmp_path.chmod(0o755)
     put(open_home(tmp_path), {"a.png": noise(1)})
     assert [path.name for path in tmp_path.iterdir() if path.stat().st_mode & 0o077] == ["mine.txt"]
+
+
+def test_copies_left_by_a_killed_backup_or_restore_do_not_linger(empty, tmp_path):
+    def killed(**where):
+        made.append(Path(tempfile.mkdtemp(**where)))
+        return nullcontext(made[-1])
+
+    made, (crop_id,) = [], put(empty, {"a.png": noise(1)}).crop_ids
+    with patch.object(tempfile, "TemporaryDirectory", killed):
+        backup.backup(empty, tmp_path / "first.tar")
+        with scratch.for_restoring(empty):
+            delete_crop(empty, crop_id)
+    assert [folder.exists() for folder in made] == [True, True]
+    backup.backup(empty, tmp_path / "second.tar")
+    erase.purge(empty)
+    assert [folder.exists() for folder in made] == [False, False]
