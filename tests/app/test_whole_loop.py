@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from PIL import Image
 
 from spred_reid.service import access
 from support import COMMAND, free_port, rows_of, running, upload, wait_for
@@ -23,7 +24,16 @@ def mean_average_precision(client, street):
     return 100 * np.mean(precisions)
 
 
-def test_the_service_improves_by_itself_under_traffic(empty, street, station, person):
+def in_the_dark(dataset, folder):
+    """A night's crops with no colour, which leave the next night much to teach."""
+    rows = rows_of(dataset / "train.csv")[:NIGHT]
+    (folder / "crops").mkdir()
+    for row in rows:
+        Image.open(dataset / row["file"]).convert("L").save(folder / row["file"])
+    return folder, rows
+
+
+def test_the_service_improves_by_itself_under_traffic(empty, street, station, person, tmp_path):
     settings = {
         "SPRED_HOME": str(empty.settings.home),
         "SPRED_BACKBONE": "tiny",
@@ -39,7 +49,7 @@ def test_the_service_improves_by_itself_under_traffic(empty, street, station, pe
             return client.post("/query", files={"image": person})
 
         upload(client, street, rows_of(street / "gallery.csv"), name="gallery", use="search")
-        upload(client, station, rows_of(station / "train.csv")[:NIGHT], name="monday", use="train")
+        upload(client, *in_the_dark(station, tmp_path), name="monday", use="train")
         wait_for(lambda: query().status_code != 503)
         first = query().json()
         assert (first["release"], first["verdict"]) == (1, "uncalibrated")
