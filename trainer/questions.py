@@ -1,20 +1,20 @@
 """Pairs of tracks from different cameras, in the order in which it is worth asking about them.
 
 One answer about the most typical tracks of two groups settles both groups. So questions go where
-the clustering is least sure: clusters that nearly joined, and cameras that only just stayed in one.
+the clustering is least sure: clusters that nearly joined, and those that fall into unlike halves.
 """
 
 from collections.abc import Iterator, Sequence
+from heapq import heapify, heappop, heappush
 from itertools import cycle, islice
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer.classes import by_camera, class_means, class_sums, members
-from spred_reid.trainer.job import UNKNOWN, QuestionKind
+from spred_reid.indexer.arrays import Ids, Vectors, unit
+from spred_reid.trainer.classes import class_means, members
+from spred_reid.trainer.job import QuestionKind
 from spred_reid.trainer.labelling import centre_cameras
 from spred_reid.trainer.neighbours import in_blocks
 from spred_reid.trainer.projection import Projection
@@ -22,11 +22,11 @@ from spred_reid.trainer.projection import Projection
 MOST = 4000
 # A fifth are random, so that the people who are held out are not only the easy or the hard ones.
 _TURNS: tuple[QuestionKind, ...] = (
-    *("join", "split", "join", "random", "link"),
-    *("join", "split", "join", "random", "join"),
+    *("split", "join", "split", "random", "link"),
+    *("split", "join", "split", "random", "join"),
 )
 _RIVALS = 2  # clusters that each is compared with
-_SIZE_BONUS = 0.03  # in cosine, for each doubling of the tracks that an answer settles
+_JOIN_BONUS, _SPLIT_BONUS = 0.03, 0.1  # in cosine, for each doubling of the tracks at stake
 
 Pairs = Iterator[tuple[int, int]]
 
@@ -72,11 +72,8 @@ def random_pairs(vectors: Tensor, camera_ids: Ids, rng: np.random.Generator) -> 
 
 class _Clusters:
     def __init__(self, vectors: Tensor, classes: Ids, camera_ids: Ids) -> None:
-        self._vectors, self._classes, self._camera_ids = vectors, classes, camera_ids
-        self._means = class_means(vectors, classes)
-        typical = (vectors * self._means[classes]).sum(dim=1).cpu().numpy()
-        self._members = [rows[np.argsort(-typical[rows])] for rows in members(classes)]
-        """Of each cluster, the most typical first."""
+        self._vectors, self._camera_ids = vectors.cpu().numpy(), camera_ids
+        self._means, self._members = class_means(vectors, classes), members(classes)
 
     def joins(self) -> Pairs:
         """Between clusters, the most alike and largest first."""
@@ -85,29 +82,37 @@ class _Clusters:
         first, second = np.arange(len(means)).repeat(count), rivals.flatten().cpu().numpy()
         sizes = np.array([len(rows) for rows in self._members])
         likeness = (means[first] * means[second]).sum(dim=1).cpu().numpy()
-        worth = likeness + _SIZE_BONUS * np.log2(np.minimum(sizes[first], sizes[second]))
+        worth = likeness + _JOIN_BONUS * np.log2(np.minimum(sizes[first], sizes[second]))
         order = np.argsort(-worth)
         for a, b in dict.fromkeys(map(tuple, np.sort([first, second], axis=0).T[order].tolist())):
             if a != b:
                 yield from self._faces(self._members[a], self._members[b])
 
     def splits(self) -> Pairs:
-        """Between a cluster and its least fitting camera's tracks, the least alike first."""
-        parts = by_camera(self._classes, self._camera_ids)
-        rows = members(parts)
-        owners, sums = self._classes[[part[0] for part in rows]], class_sums(self._vectors, parts)
-        rest = class_sums(self._vectors, self._classes)[owners] - sums
-        likeness = (normalize(sums) * normalize(rest)).sum(dim=1).cpu().numpy()
-        doubt = _SIZE_BONUS * np.log2([len(part) for part in rows]) - likeness
-        asked = {UNKNOWN}
-        for part in np.argsort(-doubt):
-            if (owner := owners[part]) not in asked:
-                asked.add(owner)
-                cluster = self._members[owner]
-                yield from self._faces(cluster[parts[cluster] == part], cluster)
+        """Between a cluster's halves, and then theirs: the least alike and largest first."""
+        waiting = [cut for rows in self._members for cut in self._halve(rows)]
+        heapify(waiting)
+        while waiting:
+            *_, first, second = heappop(waiting)
+            yield from self._faces(first, second)
+            for cut in (*self._halve(first), *self._halve(second)):
+                heappush(waiting, cut)
 
-    def _faces(self, first: Ids, second: Ids) -> Pairs:
-        """The most typical two that different cameras saw, if there are any."""
+    def _halve(self, rows: Ids) -> Iterator[tuple[float, int, Ids, Ids]]:
+        """Cut across the direction of most spread, if there is any. The lowest is asked first."""
+        vectors = self._vectors[rows]
+        side = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)[0][:, 0] > 0
+        if smaller := min(side.sum(), (~side).sum()):
+            likeness = self._mean(rows[side]) @ self._mean(rows[~side])
+            # No other waiting cut has the same first row, so ties never compare arrays.
+            yield likeness - _SPLIT_BONUS * np.log2(smaller), rows[0], rows[side], rows[~side]
+
+    def _mean(self, rows: Ids) -> Vectors:
+        return unit(self._vectors[rows].mean(axis=0))
+
+    def _faces(self, *groups: Ids) -> Pairs:
+        """Of two groups, the most typical tracks that different cameras saw, if there are any."""
+        first, second = (g[np.argsort(-self._vectors[g] @ self._mean(g))] for g in groups)
         for one, others in ((first[0], second), (second[0], first)):
             if len(across := others[self._camera_ids[others] != self._camera_ids[one]]):
                 yield int(one), int(across[0])

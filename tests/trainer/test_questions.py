@@ -38,3 +38,10 @@ def test_the_first_questions_find_the_clusterings_mistakes():
 def test_one_camera_leaves_nothing_to_ask():
     features, person, camera, rng = night(people=2)
     assert questions.choose(features, person, 0 * camera, [], rng) == []
+
+
+def test_three_people_in_one_cluster_are_parted_by_the_first_two_splits():
+    features, person, camera, rng = night()
+    asked = questions.choose(features, np.maximum(person - 2, 0), camera, [], rng)
+    first, second = [{person[a], person[b]} for a, b, kind in asked if kind == "split"][:2]
+    assert (len(first), len(second), first | second) == (2, 2, {0, 1, 2})
