@@ -58,6 +58,10 @@ def newest_label(connection: Connection) -> int:
     return connection.scalar(select(func.max(labels.c.id))) or 0
 
 
+def site_count(connection: Connection) -> int:
+    return connection.execute(select(func.count()).select_from(sites)).scalar_one()
+
+
 def pending(connection: Connection, release_ids: Collection[int]) -> list[Example]:
     """Crops that none of these releases took, and those of batches labelled further since."""
     taken = exists().where(

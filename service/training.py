@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spred_reid.catalog import crops
+from spred_reid.catalog import crops, training
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
@@ -49,6 +49,7 @@ def describe(
     )
     with installation.database.read() as connection:
         gallery_crops = crops.counts(connection)["searchable"]
+        sites = training.site_count(connection)
     return Job(
         crop_ids=crop_ids,
         track_ids=[row.sighting for row in rows],
@@ -66,6 +67,7 @@ def describe(
         recipe=settings.recipe,
         backbone=inputs.backbone,
         follows=inputs.teacher is not None,
+        other_sites=sites > len(inputs.sites),
         weights_folder=str(settings.weights_dir) if settings.weights_dir else None,
         checkpoint=str(settings.checkpoint) if settings.checkpoint else None,
         deadline=end.timestamp() if end else None,

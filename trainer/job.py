@@ -67,6 +67,8 @@ class Job:
     recipe: RecipeName = "open"
     follows: bool = False
     """Whether there is a parent to learn on from."""
+    other_sites: bool = True
+    """Whether some site sent none of these crops, and so could be forgotten."""
     weights_folder: str | None = None
     checkpoint: str | None = None
     """The user's own weights, for a step that has no parent."""

@@ -34,6 +34,7 @@ class Past:
 class Lesson:
     network: Network
     past: Past | None
+    """Unless there is nothing for training to remember."""
     pictures: Pictures
     evidence: Evidence
     looks: int

@@ -34,6 +34,8 @@ class Plan:
         self.backbone, self.recipe = BACKBONES[job.backbone], RECIPES[job.recipe]
         self.effort = job.effort or ("full" if device.type == "cuda" else "quick")
         self._job, self._device = job, device
+        self.distils = job.follows and (job.other_sites or self.recipe.published)
+        """Whether each batch also passes through the old network."""
         # A track's further frames are worth embedding only while a night is smaller than usual.
         self.looks = int(np.clip(USUAL_CROPS // len(evidence), 1, FRAMES_PER_TRACK))
         frames, labelled = evidence.lengths.clip(max=self.looks), evidence.taught != UNKNOWN
@@ -61,7 +63,7 @@ class Plan:
 
     def iteration_work(self, round_: Round) -> float:
         passes = self.recipe.views * (1 + _BACKWARD * (1 - (self.schedule.frozen or 0)))
-        return self.schedule.batch_size * round_.scale**2 * (passes + self._job.follows)
+        return self.schedule.batch_size * round_.scale**2 * (passes + self.distils)
 
     def training_work(self, rounds: Sequence[Round]) -> float:
         return sum(self._iterations(round_) * self.iteration_work(round_) for round_ in rounds)

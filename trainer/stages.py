@@ -100,7 +100,7 @@ class Step:
         work = plan.opening_work + plan.labelling_work(rounds) + plan.training_work(rounds)
         lesson = Lesson(
             network=self._starting_network(),
-            past=self._past,
+            past=self._past if plan.distils else None,
             pictures=self._tracks,
             evidence=self._evidence,
             looks=plan.looks,

@@ -8,11 +8,14 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+import torch
 
 from spred_reid.catalog.errors import ConflictError, InvalidInputError, ReidError
-from spred_reid.service import deadline, estimate, label, release, scratch, update
+from spred_reid.service import deadline, estimate, inputs, label, release, scratch, training, update
 from spred_reid.service.lease import CancelledError
 from spred_reid.service.options import Options
+from spred_reid.trainer.evidence import Evidence
+from spred_reid.trainer.plan import Plan
 from support import ask, noise, put, put_night, run_update, wait_for
 
 
@@ -88,6 +91,13 @@ def test_a_dry_run_counts_and_changes_nothing(trained, station, connect):
     assert expected.items() <= found.items()
     assert found["seconds"] > 0
     assert "iterations" in found["plan"]
+
+
+@pytest.mark.parametrize(("site", "expected"), [(None, False), ("station", True)])
+def test_the_old_network_is_run_only_for_a_site_that_could_be_forgotten(trained, site, expected):
+    put(trained, {"a.png": noise(1)}, batch="tuesday", site=site)
+    job = training.describe(trained, inputs.gather(trained, trained.settings))
+    assert Plan(job, Evidence.of(job), torch.device("cpu")).distils == expected
 
 
 def test_a_deadline_too_near_is_declined_with_the_time_needed(empty, street):
