@@ -1,6 +1,5 @@
 """Check all that is stored, and mend what can be mended."""
 
-import shutil
 from collections.abc import Iterator
 
 from pydantic import BaseModel
@@ -59,11 +58,6 @@ def _databases(installation: Installation) -> Iterator[Finding]:
 def _leftovers(installation: Installation) -> Iterator[Finding]:
     database = installation.database
     with database.lock("erase"), database.lock("sweep"):  # which a restore holds
-        for folder in installation.settings.home.glob(".restoring-*"):
-            shutil.rmtree(folder)
-            yield Finding(
-                problem="A restore was interrupted. Run it again if need be.", mended=True
-            )
         stored = set(installation.blobs.listing())
         with database.write() as connection:
             updates.expire(connection)

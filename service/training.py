@@ -58,6 +58,7 @@ def describe(
         held_out=[row.held_out for row in rows],
         same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
+        earlier_tracks=sorted(tracks - {row.sighting for row in inputs.tracks}),
         unnamed_ids=sorted(unnamed) if settings.recipe == "open" else [],
         probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),

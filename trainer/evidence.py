@@ -12,6 +12,8 @@ from spred_reid.trainer.classes import members, renumber, sharing
 from spred_reid.trainer.clustering import OUTLIER, components
 from spred_reid.trainer.job import UNKNOWN, Job
 
+_LOOSEST = 0.1  # the share of a cluster's members that fit it worse than a guest must
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -22,6 +24,8 @@ class Evidence:
     camera_ids: Ids
     person_ids: Ids
     held_out: Mask
+    earlier: Mask
+    """Held out, and from another night."""
     bundles: Ids
     """Shared by tracks that pair labels say are one person."""
     different: Ids
@@ -49,8 +53,8 @@ class Evidence:
         unnamed = np.isin(person_ids, job.unnamed_ids)
         bundles = np.where(unnamed, 2 * len(names) + person_ids, bundles)
         person_ids[unnamed] = UNKNOWN
-        cameras = np.array(job.camera_ids)[first]
-        return cls(track_of, cameras, person_ids, held_out, renumber(bundles), different)
+        cameras, earlier = np.array(job.camera_ids)[first], np.isin(names, job.earlier_tracks)
+        return cls(track_of, cameras, person_ids, held_out, earlier, renumber(bundles), different)
 
     def __len__(self) -> int:
         return len(self.camera_ids)
@@ -63,6 +67,22 @@ class Evidence:
     @cached_property
     def lengths(self) -> Ids:
         return np.bincount(self.track_of)
+
+    def without_absentees(self, features: Tensor, clusters: Ids) -> Ids:
+        """Take an earlier track out of a cluster that it fits worse than most members do.
+
+        Clustering goes by rank, so it gives such a track to a lookalike, whom that would bar from
+        training. After some nights few people would be left. features: (N, D), unit length.
+        """
+        clusters = clusters.copy()
+        for rows in members(clusters):
+            guests, hosts = rows[self.earlier[rows]], rows[~self.earlier[rows]]
+            if len(guests) and len(hosts) > 1:
+                total = features[hosts].sum(dim=0)
+                least = ((features[hosts] @ total - 1) / (len(hosts) - 1)).quantile(_LOOSEST)
+                misfits = features[guests] @ total / len(hosts) < least
+                clusters[guests[misfits.cpu().numpy()]] = OUTLIER
+        return clusters
 
     def link(self, clusters: Ids) -> Ids:
         """Merge the clusters, and the outliers, that hold tracks of one bundle."""

@@ -62,6 +62,8 @@ class Job:
     same_tracks: list[list[int]] = field(default_factory=list)
     different_tracks: list[list[int]] = field(default_factory=list)
     """Pairs of tracks that are known to show one person, and two."""
+    earlier_tracks: list[int] = field(default_factory=list)
+    """Held-out tracks from other nights, whose people may well be absent from this one."""
     unnamed_ids: list[int] = field(default_factory=list)
     """People whom nobody has told apart from the rest, so that each may be one of the others."""
     recipe: RecipeName = "open"

@@ -36,6 +36,7 @@ def from_clusters(
     for _ in range(passes):
         vectors = Projection.of(centred, classes, caution=_CAUTION)(centred)
         clusters = clustering.cluster(vectors, evidence.camera_ids, handicap)
+        clusters = evidence.without_absentees(vectors, clusters)
         clusters = evidence.link(_count_lone_tracks(clusters, evidence.lengths))
         classes = assign(vectors, clusters, evidence.taught, evidence.held_out)
         classes = renumber(evidence.honour(vectors, classes))

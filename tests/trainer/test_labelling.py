@@ -165,3 +165,19 @@ def test_automatic_names_join_tracks_and_part_nobody_until_an_answer_does():
     assert (len(set(found[:12])), len(set(found[12:36])), len(set(found))) == (1, 1, 11)
     parted = classes(unnamed_ids=[7, 8, 9], different_tracks=[[1, 2]])
     assert parted[0] == parted[1] != parted[2] == parted[3]
+
+
+def test_earlier_held_out_people_bar_their_own_clusters_and_not_their_lookalikes():
+    features, person = crowd(12, 12)
+    noise = torch.from_numpy(unit_rows(np.random.default_rng(1), 11, 64))
+    returning, lookalikes = features[:12].mean(dim=0)[None], features[12::12] + 0.5 * noise
+    features = normalize(torch.cat([features, returning, lookalikes]))
+    guests, people = list(range(144, 156)), [_] * 144 + list(range(12))
+
+    def barred(**told):
+        known = evidence(people, held_out=guests, **told)
+        classes = labelling.from_clusters(features, known, known.taught)
+        return set(person[classes[:144] == _])
+
+    assert len(barred()) > 6
+    assert barred(earlier_tracks=guests) == {0}

@@ -66,7 +66,8 @@ class Spred(Method):
         )
         features = normalize(normalised)
         classes = evidence.honour(features, classes)
-        barred = sharing(clusters, evidence.held_out) | (classes >= self._prototypes.out_features)
+        barred = sharing(evidence.without_absentees(features, clusters), evidence.held_out)
+        barred |= classes >= self._prototypes.out_features
         classes = np.where(barred, evidence.taught, classes)
         return Labelling(
             classes, features, np.where(barred | (classes != UNKNOWN), UNKNOWN, clusters)
