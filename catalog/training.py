@@ -82,6 +82,19 @@ def labelled(connection: Connection) -> list[Example]:
     return [Example(*row) for row in connection.execute(query)]
 
 
+def labelled_late(connection: Connection, release_ids: Collection[int]) -> set[int]:
+    """Held-out crops that one of these releases took before they had their label."""
+    taken = exists().where(
+        release_crops.c.crop_id == crops.c.id,
+        release_crops.c.release_id.in_(release_ids),
+        release_batches.c.release_id == release_crops.c.release_id,
+        release_batches.c.batch_id == crops.c.batch_id,
+        release_batches.c.labels_through < labels.c.id,
+    )
+    query = _EXAMPLES.with_only_columns(crops.c.id).where(identities.c.held_out, taken)
+    return set(connection.scalars(query))
+
+
 def _batches_told_of(
     crop_id: ColumnElement[int], through: ColumnElement[int], release_ids: Collection[int]
 ) -> Select[int]:

@@ -58,7 +58,7 @@ class Candidate:
         rival = None if rival_vectors is None else probes.score(rival_vectors)
         report = [
             parity,
-            gates.improves(scores, rival, inputs.sites, probes, self._settings),
+            gates.improves(scores, rival, inputs.sites, probes, self._settings, inputs.studied),
             self._remembers(scores, rival),
             self._latency(embedder),
             Gate(name="index", passed=None, detail="Not measured until it is about to go live."),

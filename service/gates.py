@@ -60,18 +60,23 @@ def improves(
     sites: Collection[str],
     probes: Probes,
     settings: Settings,
+    studied: Collection[int] = (),
 ) -> Gate:
-    """Compare on the held-out people of the sites that were learned from."""
+    """Compare on the held-out people of the sites that were learned from.
+
+    The live release trained on the `studied` crops. Where they are most, a small loss is no proof.
+    """
     new = pooled(candidate, sites)
+    held_out = [example for example in probes.held_out().examples if example.site in sites]
     if live is None:
         figure = f" Its mAP is {new.mean():.1f} on {len(new)} held-out people." if len(new) else ""
         return Gate(name="improves", passed=None, detail=NO_RIVAL + figure)
     if len(new) < settings.gate_min_people:
-        held_out = {e.person_id for e in probes.held_out().examples if e.site in sites}
+        people = {example.person_id for example in held_out}
         return Gate(
             name="improves",
             passed=None,
-            detail=f"Not measured: {len(held_out)} labelled people are held out, of whom "
+            detail=f"Not measured: {len(people)} labelled people are held out, of whom "
             f"{len(new)} are labelled in more than one camera, as the cross-camera rule needs; "
             f"it takes {settings.gate_min_people}. Label more people in two cameras each.",
         )
@@ -82,15 +87,20 @@ def improves(
         settings.gate_improves_confidence,
         settings.gate_improves_margin,
     )
-    lower = interval.lower
-    return Gate(
-        name="improves",
-        passed=bool(new.mean() > old.mean() and lower > -settings.gate_improves_margin),
-        detail=f"mAP went from {old.mean():.1f} to {new.mean():.1f} on {len(new)} held-out people "
+    passed = bool(new.mean() > old.mean() and interval.lower > -settings.gate_improves_margin)
+    detail = (
+        f"mAP went from {old.mean():.1f} to {new.mean():.1f} on {len(new)} held-out people "
         f"(needs to rise); the change's {settings.gate_improves_confidence:.0%} lower bound is "
-        f"{lower:+.1f} (needs over {-settings.gate_improves_margin:+g}).",
-        intervals=[interval],
+        f"{interval.lower:+.1f} (needs over {-settings.gate_improves_margin:+g})."
     )
+    unfair = 2 * sum(example.crop_id in studied for example in held_out) > len(held_out)
+    if unfair and not passed and interval.upper >= -settings.gate_remembers_below_live:
+        detail += (
+            " That cannot decide: the live release trained on most of these crops before they were "
+            "labelled. Label people in a batch that no update has taken yet."
+        )
+        return Gate(name="improves", passed=None, detail=detail, intervals=[interval])
+    return Gate(name="improves", passed=passed, detail=detail, intervals=[interval])
 
 
 def remembers(

@@ -53,6 +53,8 @@ class Inputs:
     examples: list[Example]
     pairs: list[Pair]
     probes: Probes
+    studied: set[int]
+    """Held-out crops that the live release trained on, as they had no label then."""
     known: Known
 
     @property
@@ -107,6 +109,7 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         teacher = live if follows and not settings.afresh else None
         pending = training.pending(connection, [r.id for r in lineage] if teacher else [])
         probes = Probes.choose(e for e in training.labelled(connection) if e.crop_id <= through)
+        studied = training.labelled_late(connection, [r.id for r in lineage])
         said = pairs.standing(connection)
 
     tracks = grouped((e for e in pending if e.crop_id <= through), lambda e: e.sighting)
@@ -131,6 +134,7 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         examples=sorted(example for crops in chosen for example in _spread_along(crops)),
         pairs=[pair for pair in said if {pair.first, pair.second} <= sightings],
         probes=probes,
+        studied=studied,
         known=known,
     )
 

@@ -179,6 +179,6 @@ def _build(installation: Installation, chosen: inputs.Inputs, lease: Lease) -> r
 
 def _objections(candidate: releases.Release) -> str:
     if candidate.verdict == "unproven":
-        return f"Too few held-out people to judge release {candidate.id}; an admin may promote it."
+        return f"The held-out people cannot judge release {candidate.id}; an admin may promote it."
     failed = [gate for gate in candidate.gates if gate["passed"] is False]
     return " ".join(f"It failed {gate['name']}. {gate['detail']}" for gate in failed)

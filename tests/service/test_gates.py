@@ -5,7 +5,7 @@ from spred_reid.catalog import identities
 from spred_reid.catalog.labels import HELD_OUT_SHARE
 from spred_reid.catalog.names import draw
 from spred_reid.catalog.training import Example
-from spred_reid.service import fusion, gates
+from spred_reid.service import fusion, gates, inputs, label
 from spred_reid.service.holdout import Probes
 from spred_reid.service.settings import Settings
 from support import noise, put, unit_rows
@@ -47,6 +47,24 @@ def test_parity(served, reference, passed, cause):
 def test_improves_needs_a_rise_that_luck_does_not_explain(change, passed):
     gate = gates.improves({"a": LIVE + change}, {"a": LIVE}, ["a"], Probes([]), SETTINGS)
     assert gate.passed is passed
+
+
+@pytest.mark.parametrize(("change", "passed"), [(2, True), (-1, None), (-9, False)])
+def test_a_small_loss_on_crops_that_the_live_release_studied_decides_nothing(change, passed):
+    probes, new = Probes.choose(people(200)), {"a": LIVE + change + WOBBLE}
+    assert (
+        gates.improves(new, {"a": LIVE}, ["a"], probes, SETTINGS, probes.crop_ids).passed is passed
+    )
+
+
+def test_crops_count_as_studied_only_if_labelled_after_an_update_took_them(trained):
+    assert inputs.gather(trained, SETTINGS).studied == set()
+    late, fresh = range(3, 600, 6), put(trained, {f"{n}.png": noise(n) for n in range(60)}).crop_ids
+    label.add_labels(trained, {n: {"crop_id": n, "identity": f"x{n}"} for n in (*late, *fresh)})
+    chosen = inputs.gather(trained, SETTINGS)
+    held_out = set(chosen.probes.held_out().crop_ids)
+    assert held_out & set(fresh)
+    assert chosen.studied == held_out & set(late) != set()
 
 
 def test_one_camera_leaves_improves_unmeasured_and_names_the_cause():
