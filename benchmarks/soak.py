@@ -24,6 +24,8 @@ def main(manifest: Path, minutes: float) -> None:
 
     def send(kind: str, method: str, path: str, **request: object) -> dict:
         response = server.client.request(method, path, **request)
+        if not response.is_success:
+            print(kind, response.text, flush=True)
         answers[kind, response.status_code] += 1
         return response.json()
 
@@ -39,7 +41,8 @@ def main(manifest: Path, minutes: float) -> None:
             send("erase", "DELETE", f"/crops/{crop_id}")
 
     def swap(turn: int) -> None:
-        send("swap", "POST", "/releases/rollback" if turn % 2 else f"/releases/{twin}/promote")
+        path = "rollback" if turn % 2 else f"{twin}/promote?force=true"
+        send("swap", "POST", f"/releases/{path}")
 
     def weigh(_turn: int) -> None:
         memory.append(round(psutil.Process(server.pid).memory_info().rss / 1e6))
