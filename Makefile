@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/spred-reid demo --port $(PORT)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 check: install
 	$(BIN)/ruff check .
