@@ -53,7 +53,7 @@ class Candidate:
         chosen = graphs.choose(self._installation, workspace, self._parity_files(), lease.note)
         embedder, parity = chosen.embedder, chosen.parity
         vectors = self._embed_probes(embedder, "the candidate", 0.83)
-        probes = inputs.probes.among(vectors)
+        probes = inputs.probes.among(vectors).without_aliases(vectors, rival_vectors or vectors)
         scores = probes.score(vectors)
         rival = None if rival_vectors is None else probes.score(rival_vectors)
         report = [
@@ -123,22 +123,21 @@ class Candidate:
     def _choose_old_share(self, rival_vectors: Mapping[int, Vectors]) -> float:
         if self._workspace.old_share.exists():
             return float(self._workspace.old_share.read_text())
-        probes = self._inputs.probes.among(rival_vectors)
+        job, probes = self._job, self._inputs.probes.among(rival_vectors)
+        if sum(map(len, probes.score(rival_vectors).values())) < self._settings.gate_min_people:
+            return job.old_shares[0]
+        trials = [
+            dict(zip(job.probe_ids, vectors, strict=True))
+            for vectors in np.load(self._workspace.probe_vectors)
+        ]
+        probes = probes.without_aliases(rival_vectors, *trials)
         rival = probes.score(rival_vectors)
-        if sum(map(len, rival.values())) < self._settings.gate_min_people:
-            return self._job.old_shares[0]
-        trials = zip(self._job.old_shares, np.load(self._workspace.probe_vectors), strict=True)
-        tried = {
-            share: probes.score(dict(zip(self._job.probe_ids, vectors, strict=True)))
-            for share, vectors in trials
-        }
+        tried = dict(zip(job.old_shares, map(probes.score, trials), strict=True))
         for share, scores in tried.items():
             means = ", ".join(f"{site} {people.mean():.1f}" for site, people in scores.items())
             self._lease.note(f"Held-out mAP with {share:.0%} of the old weights: {means}.")
         return fusion.choose(
-            tried,
-            lambda scores: self._remembers(scores, rival).passed is not False,
-            self._settings.gate_improves_confidence,
+            tried, lambda scores: self._remembers(scores, rival).passed is not False
         )
 
     def _remembers(self, scores: SiteScores, rival: SiteScores | None) -> Gate:

@@ -9,6 +9,7 @@ from spred_reid.service.holdout import SiteScores
 
 _USUAL = (0.5, 0.75)
 _STEP = 0.15
+_CONFIDENCE = 0.95
 
 
 def shares_to_try(other_sites: int) -> list[float]:
@@ -17,18 +18,16 @@ def shares_to_try(other_sites: int) -> list[float]:
     return [round(usual + step, 2) for step in (0, -_STEP, _STEP)]
 
 
-def choose(
-    tried: Mapping[float, SiteScores], remembers: Callable[[SiteScores], bool], confidence: float
-) -> float:
+def choose(tried: Mapping[float, SiteScores], remembers: Callable[[SiteScores], bool]) -> float:
     """The best mean over sites among the shares that remember; the largest when none does.
 
     A few dozen people cannot tell close shares apart, so an earlier share yields only to one that
-    is better with that confidence.
+    is surely better.
     """
     chosen, *others = [share for share in tried if remembers(tried[share])] or [max(tried)]
     for share in others:
         gains = [tried[share][site] - tried[chosen][site] for site in tried[share]]
         sites_weigh_alike = np.concatenate([gain / len(gain) for gain in gains])
-        if bounds(sites_weigh_alike, confidence)[0] > 0:
+        if bounds(sites_weigh_alike, _CONFIDENCE)[0] > 0:
             chosen = share
     return chosen

@@ -11,11 +11,12 @@ import numpy as np
 from spred_reid.catalog import names
 from spred_reid.catalog.training import Example
 from spred_reid.indexer import calibration, metrics
-from spred_reid.indexer.arrays import Floats, Vectors
+from spred_reid.indexer.arrays import Floats, Mask, Vectors
 
 _CROPS_PER_PERSON = 6
 _HELD_OUT_PER_SITE = 1200
 _STRANGERS_PER_SITE = 400
+_LEAST_ALIKE = 0.25  # the share of people whose own views are less alike than aliases must be
 
 K = TypeVar("K", bound=Hashable)
 SiteScores = dict[str, Floats]
@@ -68,6 +69,24 @@ class Probes:
     def among(self, crop_ids: Mapping[int, object]) -> Self:
         return type(self)([example for example in self.examples if example.crop_id in crop_ids])
 
+    def without_aliases(self, *models: Mapping[int, Vectors]) -> Self:
+        """Leave out the names that all these models take for another of a held-out person's.
+
+        Only where one is automatic, as nobody has said that such names differ. A single alias would
+        otherwise be the likest stranger by far, and put the threshold beyond most true matches.
+        """
+        aliases = set()
+        for examples in grouped(self.examples, lambda example: example.site).values():
+            people = sorted(
+                grouped(examples, lambda example: example.person_id).values(),
+                key=lambda crops: (not crops[0].held_out, crops[0].automatic, -len(crops)),
+            )
+            held_out, automatic = np.array([(p[0].held_out, p[0].automatic) for p in people]).T
+            alike = np.all([_look_like_one(people, vectors) for vectors in models], axis=0)
+            doubted = np.triu(alike & held_out[:, None] & (automatic | automatic[:, None]), k=1)
+            aliases |= {people[later][0].person_id for later in np.flatnonzero(doubted.any(axis=0))}
+        return type(self)([e for e in self.examples if e.person_id not in aliases])
+
     def answer(self, vectors: Mapping[int, Vectors]) -> dict[str, list[Result]]:
         """For each site that has any, how each held-out crop with a true match fares as a query."""
         results = {}
@@ -102,6 +121,19 @@ def _sightings(examples: Sequence[Example], vectors: Mapping[int, Vectors]) -> m
         np.array([example.person_id for example in examples]),
         np.array([example.camera_id for example in examples]),
     )
+
+
+def _look_like_one(people: Sequence[Sequence[Example]], vectors: Mapping[int, Vectors]) -> Mask:
+    """For each two people, whether their crops are as alike as one's own are across cameras."""
+    views = [_sightings(crops, vectors) for crops in people]
+    own = [
+        (seen.vectors @ seen.vectors.T)[across].mean()
+        for seen in views
+        if (across := seen.camera_ids != seen.camera_ids[:, None]).any()
+    ]
+    means = np.stack([seen.vectors.mean(axis=0) for seen in views])
+    alike: Mask = means @ means.T > (np.quantile(own, _LEAST_ALIKE) if own else np.inf)
+    return alike
 
 
 def _varied(examples: Sequence[Example]) -> list[Example]:

@@ -130,7 +130,7 @@ def recalibrate(installation: Installation) -> ReleaseView:
         raise NoReleaseError
     embedder = artifacts.embedder(installation, live)
     vectors = dict(embed_crops(installation, embedder, probes.crop_ids))
-    if calibration := probes.among(vectors).calibrate(vectors):
+    if calibration := probes.among(vectors).without_aliases(vectors).calibrate(vectors):
         with installation.database.write() as connection:
             releases.amend(connection, live.id, calibration=asdict(calibration))
     return show(installation, live.id)

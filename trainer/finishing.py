@@ -38,8 +38,10 @@ class Sample:
         pooled = self.pictures.embed(network.pool, meter.advance)
         if not past:
             network.set_statistics(pooled)
+        # Moments pooled with the old ones rest on that many more people, so they are trusted more.
+        caution = _CAUTION * (1 - old_share)
         network.projection.fit(
-            network.finish(pooled), self.classes, caution=_CAUTION, keep=old_share
+            network.finish(pooled), self.classes, caution=caution, keep=old_share
         )
         return pooled
 

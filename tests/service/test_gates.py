@@ -99,7 +99,7 @@ def test_fusion_takes_a_clearly_better_share_that_remembers(gain, least_kept, ch
     def remembers(scores):
         return (scores["old"] - LIVE).mean() > least_kept
 
-    assert fusion.choose(tried, remembers, 0.8) == chosen
+    assert fusion.choose(tried, remembers) == chosen
 
 
 def test_a_gate_that_cannot_be_measured_is_never_passed():
