@@ -8,7 +8,7 @@ from apscheduler.triggers.base import BaseTrigger
 
 from spred_reid.catalog.errors import ConflictError
 from spred_reid.catalog.tables import now
-from spred_reid.service import chores, retention, schedule, update, webhooks
+from spred_reid.service import chores, memory, retention, schedule, update, webhooks
 from spred_reid.service.installation import Installation
 from spred_reid.service.options import Options
 from spred_reid.service.settings import Settings
@@ -35,6 +35,7 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Back
     often = {"args": [installation], "coalesce": True, "misfire_grace_time": None}
     scheduler.add_job(chores.resume, "interval", seconds=10, next_run_time=now(), **often)
     scheduler.add_job(retention.tend, "interval", minutes=10, next_run_time=now(), **often)
+    scheduler.add_job(memory.release, "interval", seconds=10, misfire_grace_time=None)
     if installation.settings.webhook_url:
         scheduler.add_job(webhooks.tend, "interval", seconds=5, **often)
     scheduler.start()
