@@ -6,16 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from sqlalchemy import (
-    Connection,
-    FromClause,
-    Select,
-    bindparam,
-    exists,
-    func,
-    insert,
-    select,
-)
+from sqlalchemy import Connection, FromClause, Select, bindparam, exists, func, insert, select
 
 from spred_reid.catalog import names, scope
 from spred_reid.catalog.batches import SEARCHABLE, Batch

@@ -133,6 +133,12 @@ def merge(connection: Connection, source: Identity, target: Identity, why: label
     _change(connection, target.id, held_out=source.held_out or target.held_out)
 
 
+def join(connection: Connection, both: Collection[Identity], why: labelling.Why) -> None:
+    """Merge two under a name that someone chose, or else under the older."""
+    target, source = sorted(both, key=lambda who: (who.automatic, who.id))
+    merge(connection, source, target, why)
+
+
 def history(connection: Connection, identity: Identity, limit: int) -> list[Change]:
     """Newest first."""
     old, new = identities.alias("old"), identities.alias("new")

@@ -106,10 +106,8 @@ def standing(connection: Connection) -> list[Pair]:
 
 def contradicted(connection: Connection, *, after: int, limit: int) -> list[Statement]:
     """Those that call two identities the same person, or one identity two."""
-    query, people = (
-        scope.by_crop(connection, _STANDING, pairs.c.first_id).where(pairs.c.id > after),
-        [],
-    )
+    query = scope.by_crop(connection, _STANDING, pairs.c.first_id).where(pairs.c.id > after)
+    people = []
     for crop_id in (pairs.c.first_id, pairs.c.second_id):
         crop, label = crops.alias(), labels.alias()
         query = query.join(crop, crop.c.id == crop_id).join(label, label.c.id == standing_for(crop))

@@ -119,8 +119,8 @@ def taught_by(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
     parts = (query.where(release_crops.c.crop_id.in_(chunk)) for chunk in chunks(crop_ids))
     taught = {release_id for part in parts for release_id in connection.scalars(part)}
     whole = []
-    lineage = select(releases.c.id, releases.c.teacher_id, releases.c.files).order_by("id")
-    for release_id, teacher_id, files in connection.execute(lineage) if taught else ():
+    descent = select(releases.c.id, releases.c.teacher_id, releases.c.files).order_by("id")
+    for release_id, teacher_id, files in connection.execute(descent) if taught else ():
         if release_id in taught or teacher_id in taught:
             taught.add(release_id)
             whole += [release_id] if files else []

@@ -130,8 +130,7 @@ def _name(connection: Connection, question: Question, why: Why) -> None:
         name = known.pop().name if known else identities.add(connection, site_id)
         labels.append(connection, [(crop_id, name) for crop_id in ends], why)
     elif not _are_told_apart(connection, *known):
-        target, source = sorted(known, key=lambda who: (who.automatic, who.id))
-        identities.merge(connection, source, target, why)
+        identities.join(connection, known, why)
 
 
 def _are_told_apart(connection: Connection, one: Identity, other: Identity) -> bool:

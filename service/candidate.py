@@ -103,10 +103,7 @@ class Candidate:
 
     def _store(self, graphs: dict[artifacts.Artifact, Path]) -> dict[str, dict[str, str]]:
         workspace = self._workspace
-        paths: dict[artifacts.Artifact, Path] = {
-            **graphs,
-            "checkpoint": workspace.checkpoint,
-        }
+        paths: dict[artifacts.Artifact, Path] = {**graphs, "checkpoint": workspace.checkpoint}
         if workspace.danet.exists():
             paths["danet"] = workspace.danet
         return artifacts.store(self._installation, paths)

@@ -44,7 +44,6 @@ def settle(installation: Installation, pair_id: int, *, same: bool) -> None:
         pairs.append(connection, [(*ends, same)], installation.actor)
         known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
         if same and len(known) == 2:
-            target, source = sorted(known, key=lambda who: (who.automatic, who.id))
-            identities.merge(connection, source, target, why)
+            identities.join(connection, known, why)
         elif not same and len(known) == 1:
             labels.append(connection, [(pair.second_id, None)], why)

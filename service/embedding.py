@@ -1,15 +1,15 @@
-"""Give every searchable crop its vector under a release."""
+"""Give every searchable crop its vector under a release, and drop those no longer needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
 from spred_reid.catalog import embeddings, releases
-from spred_reid.catalog.database import chunks
+from spred_reid.catalog.database import chunks, read_head
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.service import artifacts
+from spred_reid.service import artifacts, following
 from spred_reid.service.installation import Installation
 from spred_reid.service.pictures import crop_images
 from spred_reid.service.progress import Meter, Report, quiet
@@ -24,12 +24,8 @@ class Backfill:
     def __init__(
         self, installation: Installation, release: Release, loaded: Embedder | None = None
     ) -> None:
-        self._installation, self._database, self._loaded = (
-            installation,
-            installation.database,
-            loaded,
-        )
-        self.release = release
+        self._installation, self._database = installation, installation.database
+        self.release, self._loaded = release, loaded
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -91,3 +87,13 @@ def catch_up(installation: Installation, report: Report = quiet) -> None:
             return
         Backfill(installation, live).run(report)
         done = live.id
+
+
+def drop_vectors(installation: Installation, *, keep: Collection[int]) -> None:
+    """Of every release but those and the live one, in chunks between which others may write."""
+    while True:
+        with installation.database.write() as connection:
+            kept = {*keep, read_head(connection).release_id or 0}
+            if not embeddings.drop_some(connection, keep=kept):
+                break
+    following.drop_shared(installation, keep=kept)

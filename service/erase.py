@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
@@ -23,9 +22,10 @@ from spred_reid.catalog import (
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.errors import ConflictError, InvalidInputError, NotFoundError
-from spred_reid.catalog.tables import MAX_ID, now
+from spred_reid.catalog.tables import now
 from spred_reid.service import audit, following, pictures, scratch
 from spred_reid.service.installation import Installation
+from spred_reid.service.label import CropId
 
 CHUNK = 1000
 _PATIENCE = 90.0  # seconds, for a cancelled update to stop and for long reads to end
@@ -34,7 +34,7 @@ _PATIENCE = 90.0  # seconds, for a cancelled update to stop and for long reads t
 class Target(BaseModel):
     """One of crops, a track, an identity or a batch. The other names narrow a track down."""
 
-    crop_ids: list[Annotated[int, Field(ge=0, le=MAX_ID)]] = Field([], max_length=10_000)
+    crop_ids: list[CropId] = Field([], max_length=10_000)
     whole_tracks: bool = False
     """Erase the crops as a person: with their tracks, and any copies of those pictures."""
     track: str | None = None

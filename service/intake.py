@@ -128,10 +128,7 @@ class Intake:
         return self.store(arrivals)
 
     def _label(
-        self,
-        connection: Connection,
-        crop_ids: Sequence[int],
-        arrivals: Sequence[Arrival],
+        self, connection: Connection, crop_ids: Sequence[int], arrivals: Sequence[Arrival]
     ) -> None:
         said = [(i, a.identity) for i, a in zip(crop_ids, arrivals, strict=True) if a.identity]
         if said:

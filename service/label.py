@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection
@@ -19,6 +19,7 @@ from spred_reid.service.preview import SAMPLE
 from spred_reid.service.progress import Meter, Report, quiet
 
 M = TypeVar("M", bound=BaseModel)
+CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 _Resolved = tuple[int, int, str | None]  # a row, a crop id and an identity
 _EXPORT_COLUMNS = ("batch", "file", "identity", "site", "crop_id", "author", "labelled_at")
 
@@ -28,7 +29,7 @@ class Statement(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    crop_id: int | None = Field(None, ge=0, le=MAX_ID)
+    crop_id: CropId | None = None
     batch: str | None = None
     file: str | None = None
     identity: str | None

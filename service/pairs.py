@@ -1,19 +1,15 @@
 """Record whether two crops show one person, and suggest the pairs worth that question."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
 
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, StrictBool
 
 from spred_reid.catalog import crops, pairs
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.database import chunks
 from spred_reid.catalog.suggestions import unsettled
-from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.installation import Installation
-from spred_reid.service.label import Labelled, outcome, validate
-
-CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
+from spred_reid.service.label import CropId, Labelled, outcome, validate
 
 
 class PairStatement(BaseModel):

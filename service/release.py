@@ -12,8 +12,8 @@ from spred_reid.catalog.database import read_head
 from spred_reid.catalog.errors import ConflictError, NoReleaseError
 from spred_reid.catalog.releases import Release, Verdict
 from spred_reid.indexer.recall import recall_at_10
-from spred_reid.service import artifacts, following, gates
-from spred_reid.service.embedding import Backfill, embed_crops
+from spred_reid.service import artifacts, gates
+from spred_reid.service.embedding import Backfill, drop_vectors, embed_crops
 from spred_reid.service.gallery import Gallery
 from spred_reid.service.gates import Gate
 from spred_reid.service.holdout import Probes
@@ -175,13 +175,7 @@ def go_live(
             releases.make_live(connection, release.id)
             installation.record(action, release=release.id, replacing=replacing)
             break
-
-    while True:
-        with database.write() as connection:
-            keep = {release.id, replacing or 0, read_head(connection).release_id or 0}
-            if not embeddings.drop_some(connection, keep=keep):
-                break
-    following.drop_shared(installation, keep=keep)
+    drop_vectors(installation, keep={release.id, replacing or 0})
 
 
 def _index_gate(installation: Installation, release: Release, through: int) -> Gate:

@@ -4,11 +4,12 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from spred_reid.catalog import batches, embeddings, holds, names, packs, releases, removal, updates
+from spred_reid.catalog import batches, holds, names, packs, releases, removal, updates
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.tables import now
-from spred_reid.service import browse, erase, following, pictures
+from spred_reid.service import browse, erase, pictures
+from spred_reid.service.embedding import drop_vectors
 from spred_reid.service.installation import Installation
 
 MAX_HOLD_DAYS = 3650
@@ -47,12 +48,7 @@ def prune(installation: Installation, *, tainted: bool = False) -> list[int]:
             releases.strip(connection, release.id)
     if pruned:
         installation.record("pruned", releases=pruned)
-        keep = {release.id for release in whole} - set(pruned)
-        embeddings_left = True
-        while embeddings_left:
-            with installation.database.write() as connection:
-                embeddings_left = embeddings.drop_some(connection, keep=keep)
-        following.drop_shared(installation, keep=keep)
+        drop_vectors(installation, keep={release.id for release in whole} - set(pruned))
     pictures.sweep(installation)
     return pruned
 

@@ -44,10 +44,8 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
     """A caller who is limited to some sites sees their counts, and nothing of updates."""
     installation, settings = caller or live.installation, live.installation.settings
     with installation.database.read() as connection:
-        counts, last = (
-            crops.counts(connection),
-            None if installation.sites else updates.latest(connection),
-        )
+        counts = crops.counts(connection)
+        last = None if installation.sites else updates.latest(connection)
     try:
         gallery = live.current()
     except (ReidError, ConnectionError):  # none is live, or the warnings say why it will not load

@@ -30,11 +30,7 @@ class Watcher:
     """
 
     def __init__(
-        self,
-        installation: Installation,
-        folder: Path,
-        defaults: Defaults,
-        layout: Layout,
+        self, installation: Installation, folder: Path, defaults: Defaults, layout: Layout
     ) -> None:
         if not folder.is_dir() or layout not in {"auto", "plain", "cameras"}:
             raise InvalidInputError("Only a folder can be watched, plain or of cameras. Give one.")
@@ -57,10 +53,8 @@ class Watcher:
         self._taken = {name: version for name, version in self._taken.items() if name in self._seen}
         ready.sort(key=lambda file: found[file][1])
         for day, group in groupby(self._entries(ready), lambda entry: str(entry.captured_at)[:10]):
-            entries, defaults = (
-                list(group),
-                replace(self._defaults, batch=f"{self._defaults.batch}-{day}", unless_erased=True),
-            )
+            entries, batch = list(group), f"{self._defaults.batch}-{day}"
+            defaults = replace(self._defaults, batch=batch, unless_erased=True)
             result = ingest(self._installation, Source.of(entries), defaults)
             self._taken |= {entry.file: self._seen[entry.file] for entry in entries}
             yield result
@@ -69,9 +63,8 @@ class Watcher:
         while True:
             started = time.process_time()
             yield from self.look()
-            time.sleep(
-                min(max(1, 3 * (time.process_time() - started)), 30)
-            )  # a full folder is slow
+            spent = time.process_time() - started  # a full folder is slow to look through
+            time.sleep(min(max(1, 3 * spent), 30))
 
     def _version(self, file: File) -> Version | None:
         if files.is_clutter(file.name) or files.suffix(file.name) in _UNFINISHED:

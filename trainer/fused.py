@@ -15,10 +15,8 @@ class FusedBlock(nn.Module):
         self.norm1, self.norm2, self.heads = block.norm1, block.norm2, block.attn.num_heads
         self.qkv = nn.Parameter(block.attn.qkv.weight.T.contiguous())
         self.qkv_bias, self.widen = block.attn.qkv.bias, block.mlp.fc1
-        self.mix, self.narrow = (
-            _scaled(block.attn.proj, block.ls1),
-            _scaled(block.mlp.fc2, block.ls2),
-        )
+        self.mix = _scaled(block.attn.proj, block.ls1)
+        self.narrow = _scaled(block.mlp.fc2, block.ls2)
 
     def forward(self, tokens: Tensor) -> Tensor:
         normal = self.norm1(tokens)

@@ -15,10 +15,7 @@ _PER_PAGE = 20
 
 
 @router.get("/label")
-def page(
-    request: Request,
-    home: Home,
-) -> Response:
+def page(request: Request, home: Home) -> Response:
     queue = annotation.queue(home, _AHEAD)
     return html.render(request, "deck" if html.is_scripted(request) else "label", queue=queue)
 

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.guard import allow
 from spred_reid.app.pages import charts, html
-from spred_reid.app.routes.context import CropId, Home
+from spred_reid.app.routes.context import Home
 from spred_reid.app.routes.search import Searched
 from spred_reid.service import cameras
+from spred_reid.service.label import CropId
 from spred_reid.service.search import MAX_IMAGES
 
 router = APIRouter(

@@ -11,6 +11,7 @@ from spred_reid.catalog.readers.records import File
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.gallery import LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.label import CropId
 
 
 # Async only so that FastAPI does not send them to a worker thread.
@@ -34,6 +35,5 @@ Id = Annotated[int, Path(ge=0, le=MAX_ID)]
 After = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a higher id.")]
 Before = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a lower id.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 CropIds = Annotated[list[CropId], Field(max_length=1000)]
 CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}

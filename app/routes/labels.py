@@ -76,11 +76,7 @@ async def add_labels(home: Home, request: Request) -> label.Labelled:
     return await run_in_threadpool(label.add_labels, home, rows)
 
 
-@router.get(
-    "",
-    response_class=StreamingResponse,
-    responses=CSV,
-)
+@router.get("", response_class=StreamingResponse, responses=CSV)
 def export_labels(home: Home) -> StreamingResponse:
     """The labels that stand, as CSV."""
     return StreamingResponse(label.export_labels(home), media_type="text/csv")

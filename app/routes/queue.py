@@ -18,18 +18,14 @@ def next_questions(home: Home, limit: Annotated[int, Query(ge=1, le=100)] = 5) -
 
 
 @router.post("/queue/undo")
-def undo(
-    home: Home,
-) -> annotation.Asked:
+def undo(home: Home) -> annotation.Asked:
     """Withdraw the caller's latest answer, and give its question again."""
     return annotation.undo(home)
 
 
 @router.post("/queue/{question_id}", status_code=204)
 def answer(
-    home: Home,
-    question_id: Id,
-    answer: Annotated[annotation.Answer, Body(embed=True)],
+    home: Home, question_id: Id, answer: Annotated[annotation.Answer, Body(embed=True)]
 ) -> None:
     annotation.answer(home, question_id, answer)
 

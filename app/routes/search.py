@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from spred_reid.app.guard import allow
 from spred_reid.app.queue import Queue
-from spred_reid.app.routes.context import CropId, CropIds, Home, Live
+from spred_reid.app.routes.context import CropIds, Home, Live
 from spred_reid.indexer.images import MAX_BYTES
 from spred_reid.service import cases
+from spred_reid.service.label import CropId
 from spred_reid.service.search import MAX_K, Query, Ranking, search
 
 router = APIRouter(tags=["search"], dependencies=[allow("investigator")])

@@ -37,9 +37,8 @@ def read(name: str, data: bytes, wanted: str | None, *, naming: bool) -> Annotat
     for row, (owner, shape) in enumerate(shapes, start=1):
         label = shape.get(_LABEL, owner.get(_LABEL, ""))
         said = {_LABEL: label} | {a.get("name", ""): a.text or "" for a in shape.iter("attribute")}
-        identity = (
-            None if (who := said.get(field or "", "").strip()) in _UNSET or not field else who
-        )
+        who = said.get(field, "").strip() if field else ""
+        identity = None if who in _UNSET else who
         if shape.get("outside") == "1":
             left_out["marked outside"] += 1
         elif shape.tag not in {"box", "tag"} or (shape.tag == "tag" and not identity):

@@ -28,10 +28,8 @@ def read(name: str, data: bytes) -> Annotations:
             fault = "It is not frame, id, left, top, width, height. Mend it."
             regions.append(Region(row, 0, fault=fault))
             continue
-        score, classed = (
-            rest[0] if rest else 1,
-            len(values) == _GROUND_TRUTH_COLUMNS and rest[1] > 0,
-        )
+        score = rest[0] if rest else 1
+        classed = len(values) == _GROUND_TRUTH_COLUMNS and rest[1] > 0
         if score == 0:
             left_out["marked to be ignored"] += 1
         elif classed and rest[1] != _PEDESTRIAN:
