@@ -1,10 +1,9 @@
 """What SPRED's pseudo-labels add to labels alone, and what purification does to their precision.
 
-    python benchmarks/purification.py DATASET LABELS [--people N] [--iterations N] [--labels-alone]
+    python benchmarks/purification.py DATASET LABELS [--iterations N] [--labels-alone]
 
-It trains `spred` on DATASET's first people with its labels-LABELS.csv, in this process and holding
-nobody out. It scores the pooled feature by Euclidean distance, as the paper does, on the next 100
-training people, each crop querying the rest.
+It trains `spred` on DATASET with its labels-LABELS.csv, in this process and holding nobody out. It
+scores the pooled feature on the set's queries and gallery, by Euclidean distance as the paper does.
 """
 
 import argparse
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 
 from spred_reid.catalog.readers.datasets import Dataset
+from spred_reid.catalog.readers.records import Entry
 from spred_reid.indexer import metrics
 from spred_reid.trainer.backbones import BACKBONES
 from spred_reid.trainer.job import UNKNOWN, Job, Workspace
@@ -24,15 +24,14 @@ from spred_reid.trainer.pictures import Pictures
 from spred_reid.trainer.spred import purification
 from spred_reid.trainer.stages import Step
 
-TESTED, SIZE = 100, (196, 98)
+SIZE = (196, 98)
 
 
-def main(folder: Path, labels: str, people: int, iterations: int, labels_alone: bool) -> None:
+def main(folder: Path, labels: str, iterations: int, labels_alone: bool) -> None:
     crops, named = Dataset(folder).part("train"), Dataset(folder).labels(labels)
-    truth = np.unique([crop.identity for crop in crops], return_inverse=True)[1]
-    cameras = np.unique([crop.camera for crop in crops], return_inverse=True)[1]
+    truth, cameras = numbered(crops)
     labelled = np.array([crop.file in named for crop in crops])
-    rows = np.flatnonzero((truth < people) & (labelled | (not labels_alone))).tolist()
+    rows = np.flatnonzero(labelled | (not labels_alone)).tolist()
     purify = purification.purify
 
     def observed(taught: np.ndarray, candidates: np.ndarray, *clusters: np.ndarray) -> np.ndarray:
@@ -41,7 +40,7 @@ def main(folder: Path, labels: str, people: int, iterations: int, labels_alone: 
         for name, classes in (("candidates", candidates), ("kept", kept)):
             guessed = (taught == UNKNOWN) & (classes != UNKNOWN)
             right = person_of[classes[guessed]] == truth[rows][guessed]
-            print(f"  {name}: {right.sum()} right of {len(right)}")
+            print(f"  {name}: {right.sum()} right of {len(right)}", flush=True)
         return kept
 
     with tempfile.TemporaryDirectory() as name, patch.object(purification, "purify", observed):
@@ -56,22 +55,31 @@ def main(folder: Path, labels: str, people: int, iterations: int, labels_alone: 
         Step(workspace, lambda *_: None, print).learn()
         network = Network.load(BACKBONES["small"], workspace.learned)
 
-    tested = np.flatnonzero((people <= truth) & (truth < people + TESTED))
-    pictures = Pictures([[folder / crops[row].file] for row in tested], SIZE, torch.device("cpu"))
+    print(f"mAP {score(network, Dataset(folder)):.1f}")
+
+
+def score(network: Network, dataset: Dataset) -> float:
+    queries = dataset.part("query")
+    crops = queries + dataset.part("gallery")
+    pictures = Pictures([[dataset.folder / crop.file] for crop in crops], SIZE, torch.device("cpu"))
     pooled = pictures.embed(network.pool, lambda _: None).numpy()
+    asks = np.arange(len(crops)) < len(queries)
     # The inner product of (q, 1) and (g, -|g|^2 / 2) ranks as Euclidean distance does.
-    queries, gallery = (
-        metrics.Sightings(np.c_[pooled, last], truth[tested], cameras[tested])
-        for last in (np.ones(len(pooled)), -np.square(pooled).sum(axis=1) / 2)
-    )
-    print(f"mAP {metrics.score(queries, gallery).average_precision.mean():.1f}")
+    vectors = np.c_[pooled, np.where(asks, 1, -np.square(pooled).sum(axis=1) / 2)]
+    seen = metrics.Sightings(vectors.astype(np.float32), *numbered(crops))
+    return metrics.score(seen[asks], seen[~asks]).average_precision.mean()
+
+
+def numbered(crops: list[Entry]) -> tuple[np.ndarray, np.ndarray]:
+    """Who and which camera each shows."""
+    people, cameras = zip(*((crop.identity, crop.camera) for crop in crops), strict=True)
+    return np.unique(people, return_inverse=True)[1], np.unique(cameras, return_inverse=True)[1]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("labels")
-    parser.add_argument("--people", type=int, default=150)
-    parser.add_argument("--iterations", type=int, default=180)
+    parser.add_argument("--iterations", type=int, default=700)
     parser.add_argument("--labels-alone", action="store_true")
     main(*vars(parser.parse_args()).values())
