@@ -1,11 +1,20 @@
-FROM python:3.11-slim-bookworm AS build
+# `docker build .` gives everything. `--target server` leaves out torch and CUDA, for a server
+# whose updates a worker runs.
+ARG PYTHON=python:3.14-slim-trixie
+
+FROM $PYTHON AS source
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/venv
 
-FROM python:3.11-slim-bookworm
+FROM source AS build-server
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps --requirement requirements/server.txt .
+
+FROM source AS build-full
+RUN /opt/venv/bin/pip install --no-cache-dir --constraint requirements/all.txt .
+
+FROM $PYTHON AS runtime
 RUN useradd --uid 10001 --create-home spred && install -d -o spred -m 700 /data
-COPY --from=build /opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH \
     SPRED_HOME=/data/spred \
     HF_HOME=/data/models \
@@ -18,3 +27,10 @@ HEALTHCHECK --start-period=60s \
     CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz', timeout=5)"]
 ENTRYPOINT ["spred-reid"]
 CMD ["serve", "--host", "0.0.0.0"]
+
+FROM runtime AS server
+COPY --from=build-server /opt/venv /opt/venv
+ENV SPRED_USE_WORKER=true
+
+FROM runtime AS full
+COPY --from=build-full /opt/venv /opt/venv

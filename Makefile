@@ -1,26 +1,50 @@
-PYTHON ?= python3
-VENV ?= .venv
+# uv finds or downloads the Python that .python-version names, whatever `python3` is.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+VENV := .venv
 BIN := $(VENV)/bin
 PORT ?= 8000
+FROM ?= .
 
-.PHONY: install demo test check
+INSTALL := $(UV) tool install --reinstall-package spred-reid --python $(shell cat .python-version)
+COMPILE := $(UV) pip compile pyproject.toml --universal --no-header --no-annotate --quiet $(UPGRADE)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-install: $(VENV)/.installed
+.PHONY: install install-server demo test test-quick check lock
 
-$(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[dev]'
-	touch $@
+install: | $(UV)
+	$(INSTALL) --constraints requirements/all.txt '$(FROM)'
 
-demo: install
+install-server: | $(UV)
+	$(INSTALL) --excludes requirements/not-in-server.txt \
+	    --with-requirements requirements/server.txt '$(FROM)'
+
+demo: $(VENV)/.installed
 	$(BIN)/spred-reid demo --port $(PORT)
 
-test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+test: $(VENV)/.installed
+	$(PYTEST)
 
-check: install
+test-quick: $(VENV)/.installed
+	$(PYTEST) -m 'not slow'
+
+check: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
+
+# After changing the dependencies. `make lock UPGRADE=--upgrade` moves every pin to the latest.
+lock: | $(UV)
+	$(COMPILE) --all-extras --output-file requirements/all.txt
+	$(COMPILE) --group server --excludes requirements/not-in-server.txt \
+	    --output-file requirements/server.txt
+
+$(VENV)/.installed: .python-version pyproject.toml requirements/all.txt | $(UV)
+	$(UV) venv --clear $(VENV)
+	$(UV) pip install --python $(VENV) --compile-bytecode --requirements requirements/all.txt --editable .
+	touch $@
+
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet "$$(grep '^uv==' requirements/all.txt)"

@@ -1,5 +1,6 @@
 """Tables as people save them: CSV, TSV, xlsx and JSON Lines. And CSV that is safe to open."""
 
+import codecs
 import csv
 import io
 import json
@@ -9,8 +10,6 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 
-from bs4 import UnicodeDammit
-
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers import workbooks
 from spred_reid.catalog.readers.cells import Habits, column, guard
@@ -19,7 +18,6 @@ from spred_reid.catalog.readers.records import File, Reading, Row
 MAX_BYTES = 128 * 2**20
 SUFFIXES = {"csv", "tsv", "txt", "xlsx", "xls", "jsonl", "ndjson"}
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf-8", "cp1252"]  # tried in order, unless a byte order mark names one
 _HEADER_WITHIN = 30  # rows
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
@@ -133,8 +131,12 @@ class Sheet:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    known = [encoding] if encoding else []
-    return UnicodeDammit(data, known, user_encodings=_ENCODINGS).unicode_markup or ""
+    """Read text in the encoding named, or else as Unicode, or else as Windows-1252."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+    except UnicodeError:
+        return data.decode("cp1252", "replace")
 
 
 def write_sheet(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
