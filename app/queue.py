@@ -7,8 +7,6 @@ from anyio import CapacityLimiter, to_thread
 
 from spred_reid.catalog.errors import BusyError
 
-T = TypeVar("T")
-
 
 class Queue:
     """Used from the event loop alone."""
@@ -17,7 +15,7 @@ class Queue:
         self._threads, self._room = CapacityLimiter(at_once), at_once + waiting
         self.length = 0
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         if self.length >= self._room:
             raise BusyError(f"{self.length} queries are ahead of this one. Try again in a second.")
         self.length += 1

@@ -15,7 +15,8 @@ from baseline import Model
 from harness import read_images, seconds
 from synthetic import copied_home
 
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.readers.records import Entry, Source
 from spred_reid.service import ingest
 from spred_reid.service.embedding import Backfill
@@ -35,7 +36,7 @@ def main(manifest: Path) -> None:
         fewer = images[: max(64, len(images) // 8)]
         for turn in range(TURNS):
             for size in (1, 8, 64):
-                batches = chunks([io.BytesIO(image) for image in fewer], size)
+                batches = batched([io.BytesIO(image) for image in fewer], size)
                 taken = seconds(lambda batches=batches: list(map(model.embed, batches)))
                 rates[f"baseline, batches of {size}"].append(len(fewer) / taken)
             files = [Entry(f"{n}.jpg", io.BytesIO(image).read) for n, image in enumerate(images)]

@@ -13,7 +13,8 @@ from sqlalchemy import func, insert, literal, select
 
 from spred_reid.catalog import batches, embeddings, labels, pairs, questions, releases, tables
 from spred_reid.catalog.cameras import find_or_add
-from spred_reid.catalog.database import chunks, read_head
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.labels import Why
 from spred_reid.indexer.arrays import unit
 from spred_reid.service.installation import Installation
@@ -59,7 +60,7 @@ def grow(home: Installation, crops: int) -> None:
     Each batch has 100 people of four crops, 300 answers about them, and 100 open questions.
     """
     crowd, release_id = Crowd(home, crops), home.database.head().release_id
-    for day, numbers in enumerate(chunks(range(crops), 10_000)):
+    for day, numbers in enumerate(batched(range(crops), 10_000)):
         with home.database.write() as connection:
             batch = batches.find_or_add(connection, f"synthetic-{day}", "synthetic", "both")
             cameras = [find_or_add(connection, batch.site_id, f"c{n}") for n in range(CAMERAS)]

@@ -13,8 +13,6 @@ from typing import TypeVar
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-T = TypeVar("T")
-R = TypeVar("R")
 KEY = re.compile(r"(crops|releases)/[0-9a-f]{2}/[0-9a-f]{32}")
 _REQUESTS_AT_ONCE = 16
 
@@ -65,7 +63,7 @@ class Blobs:
         starts, sizes = zip(*spans, strict=True)
         try:
             return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
-        except (BaseError, OSError):  # it is gone or cut short, or else this fails too
+        except BaseError, OSError:  # it is gone or cut short, or else this fails too
             whole = self.get(key) or b""
             return [whole[start : start + size] for start, size in spans]
 
@@ -78,7 +76,7 @@ class Blobs:
             for page in self._store.list(chunk_size=1000):
                 yield from filter(KEY.fullmatch, (found["path"] for found in page))
 
-    def each(self, call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def each[T, R](self, call: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make many calls that use this store, several at once if it is across a network."""
         if not self._remote:
             return list(map(call, items))

@@ -30,7 +30,8 @@ from spred_reid.catalog import scope
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import REVISION, head
 
-T = TypeVar("T")
+PER_STATEMENT = 2000
+"""Few enough rows for one statement's parameters, or for one short transaction."""
 _HEAD = select(head.c.change, head.c.release_id, head.c.name)
 _NEWER = "The catalogue was written by a newer spred-reid. Upgrade this one."
 _SQLITE_OUTAGES = {
@@ -175,11 +176,6 @@ def ensure(connection: Connection, table: Table, **values: Any) -> int:
     return found or int(
         connection.execute(insert(table).returning(table.c.id), values).scalar_one()
     )
-
-
-def chunks(items: Sequence[T], size: int = 2000) -> Iterator[Sequence[T]]:
-    """Slices small enough for one statement's parameters, or for one short transaction."""
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def _name_outage(context: ExceptionContext) -> None:

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Select, delete, exists, func, insert, select,
 from sqlalchemy.types import NullType
 
 from spred_reid.catalog.batches import SEARCHABLE
-from spred_reid.catalog.database import chunks, read_head
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases, tombstones
 
 _STORED = "<f2"
@@ -120,7 +121,7 @@ def by_digest(
     query = select(crops.c.digest, vector.scalar_subquery())
     return {
         digest: np.frombuffer(stored, _STORED).astype(np.float32)
-        for chunk in chunks(digests)
+        for chunk in batched(digests, PER_STATEMENT)
         for digest, stored in connection.execute(query.where(crops.c.digest.in_(chunk)))
         if stored
     }

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
 
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import Instant, crops, hold_crops, holds, now
 
@@ -44,7 +45,8 @@ def on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
     """The holds in force on any of those crops."""
     query = select(holds.c.id).join(hold_crops).where(_IN_FORCE).distinct()
     found = (
-        connection.scalars(query.where(hold_crops.c.crop_id.in_(part))) for part in chunks(crop_ids)
+        connection.scalars(query.where(hold_crops.c.crop_id.in_(part)))
+        for part in batched(crop_ids, PER_STATEMENT)
     )
     return sorted({hold_id for some in found for hold_id in some})
 

@@ -26,7 +26,8 @@ from sqlalchemy import (
     update,
 )
 
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import Instant
 
@@ -159,7 +160,9 @@ def absorb(target: Connection, source: Connection) -> None:
     """Take in a backup's erasures, and its audit log if that goes on from where this one ends."""
     known = set(target.execute(select(erasures.c.hash, erasures.c.at)).all())
     theirs = source.execute(select(erasures.c.hash, erasures.c.at).order_by(erasures.c.id)).all()
-    for chunk in chunks([(hashed, at) for hashed, at in theirs if (hashed, at) not in known]):
+    for chunk in batched(
+        [(hashed, at) for hashed, at in theirs if (hashed, at) not in known], PER_STATEMENT
+    ):
         add_erasures(target, chunk)
     length, last = target.execute(_LOCK).one()
     if last == (source.scalar(select(audit.c.hash).where(audit.c.id == length)) or ""):

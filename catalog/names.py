@@ -11,7 +11,6 @@ from spred_reid.catalog.errors import InvalidInputError
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
 MAX_LENGTH = 1000
-T = TypeVar("T")
 
 
 def clean(text: str, what: str) -> str:
@@ -47,7 +46,7 @@ def base(file: str) -> str:
     return file.rpartition("/")[2].casefold()
 
 
-def closest(wanted: str, candidates: Iterable[tuple[str, T]]) -> set[T]:
+def closest[T](wanted: str, candidates: Iterable[tuple[str, T]]) -> set[T]:
     """The values whose file is `wanted`; failing that, is it but for case and leading folders."""
     exact, loose = set(), set()
     for file, value in candidates:

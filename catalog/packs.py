@@ -13,7 +13,8 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.blobs import Blobs
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.tables import crops, now, releases, stale_blobs
 
 MAX_BYTES = 8 * 2**20
@@ -64,7 +65,10 @@ def read(blobs: Blobs, stored: Mapping[int, Stored]) -> dict[int, bytes]:
 def locate(connection: Connection, crop_ids: Sequence[int]) -> dict[int, Stored]:
     """Those of the crops that still exist."""
     query = scope.by_crop(connection, _STORED, crops.c.id)
-    parts = (connection.execute(query.where(crops.c.id.in_(chunk))) for chunk in chunks(crop_ids))
+    parts = (
+        connection.execute(query.where(crops.c.id.in_(chunk)))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
     return {row[0]: Stored(*row[1:]) for part in parts for row in part}
 
 
@@ -91,7 +95,7 @@ def damaged(connection: Connection) -> Sequence[int]:
 
 
 def mark_damaged(connection: Connection, crop_ids: Sequence[int], *, damaged: bool) -> None:
-    for chunk in chunks(crop_ids):
+    for chunk in batched(crop_ids, PER_STATEMENT):
         connection.execute(update(crops).where(crops.c.id.in_(chunk)).values(damaged=damaged))
     if not damaged:  # they may lack vectors
         connection.execute(update(releases).values(embedded_through=0))
@@ -131,7 +135,7 @@ def condemn(connection: Connection, before: datetime) -> None:
 
 def mark_stale(connection: Connection, keys: Collection[str]) -> None:
     """Note that blobs hold bytes which no row refers to."""
-    for chunk in chunks(list(keys)):
+    for chunk in batched(keys, PER_STATEMENT):
         known = connection.scalars(select(stale_blobs.c.blob).where(stale_blobs.c.blob.in_(chunk)))
         if new := set(chunk) - set(known):
             connection.execute(insert(stale_blobs), [{"blob": key} for key in new])

@@ -11,9 +11,6 @@ from spred_reid.catalog import scope
 from spred_reid.catalog.labels import standing_for
 from spred_reid.catalog.tables import batches, crops, labels, pairs
 
-Ends = TypeVar("Ends", bound=tuple[Any, ...])
-"""Begins with two crop ids."""
-
 
 class Pair(NamedTuple):
     """Each end is a sighting: a track's id, or the negated id of a crop that has none."""
@@ -76,8 +73,10 @@ def between(connection: Connection, first_id: int, second_id: int) -> Statement 
     return next(iter(found.values()), None)
 
 
-def unasked(connection: Connection, candidates: Sequence[Ends]) -> list[Ends]:
-    """Those whose crops exist, and of whose tracks nothing has been said."""
+def unasked[Ends: tuple[Any, ...]](
+    connection: Connection, candidates: Sequence[Ends]
+) -> list[Ends]:
+    """Each candidate begins with two crop ids. Keep those about which nothing has been said."""
     keyed = dict(_keyed(connection, candidates))
     said = _standing_among(connection, keyed)
     return [ends for key, ends in keyed.items() if key not in said]
@@ -116,7 +115,9 @@ def contradicted(connection: Connection, *, after: int, limit: int) -> list[Stat
     return [Statement(*row) for row in connection.execute(query.order_by(pairs.c.id).limit(limit))]
 
 
-def _keyed(connection: Connection, items: Sequence[Ends]) -> list[tuple[tuple[int, int], Ends]]:
+def _keyed[Ends: tuple[Any, ...]](
+    connection: Connection, items: Sequence[Ends]
+) -> list[tuple[tuple[int, int], Ends]]:
     """Those whose crops exist at one site, each under its two sightings, the lower first."""
     found = places(connection, {crop_id for item in items for crop_id in item[:2]})
     ends = [(found.get(item[0]), found.get(item[1]), item) for item in items]

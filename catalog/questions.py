@@ -7,7 +7,8 @@ from datetime import timedelta
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from spred_reid.catalog import pairs, scope
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import now, questions, release_crops
 
@@ -35,7 +36,7 @@ def replace(connection: Connection, release_id: int, asks: Sequence[tuple[int, i
     taken = select(release_crops.c.crop_id).where(release_crops.c.release_id == release_id)
     unheld = questions.c.held_at.is_(None) | (questions.c.held_at < now() - HOLD)
     connection.execute(delete(questions).where(_OPEN, unheld, questions.c.first_id.in_(taken)))
-    for chunk in chunks(asks):
+    for chunk in batched(asks, PER_STATEMENT):
         rows = [
             {"release_id": release_id, "first_id": a, "second_id": b, "kind": kind}
             for a, b, kind in pairs.unasked(connection, chunk)

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, literal, select, update
 
-from spred_reid.catalog.database import chunks, read_head
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import (
     MAX_ID,
@@ -88,7 +89,7 @@ def lineage(connection: Connection, release: Release | None) -> list[Release]:
 def add(connection: Connection, crop_ids: Sequence[int], known: Known, **values: object) -> Release:
     """Register a release with the crops that it took as input, less any deleted since."""
     release_id = connection.execute(insert(releases).returning(releases.c.id), values).scalar_one()
-    for chunk in chunks(crop_ids):
+    for chunk in batched(crop_ids, PER_STATEMENT):
         present = select(literal(release_id), crops.c.id).where(crops.c.id.in_(chunk))
         connection.execute(insert(release_crops).from_select(["release_id", "crop_id"], present))
     its_batches = (
@@ -116,7 +117,10 @@ def strip(connection: Connection, release_id: int) -> None:
 def taught_by(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
     """The releases whose weights learned from any of the crops, or from such weights."""
     query = select(release_crops.c.release_id).distinct()
-    parts = (query.where(release_crops.c.crop_id.in_(chunk)) for chunk in chunks(crop_ids))
+    parts = (
+        query.where(release_crops.c.crop_id.in_(chunk))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
     taught = {release_id for part in parts for release_id in connection.scalars(part)}
     whole = []
     descent = select(releases.c.id, releases.c.teacher_id, releases.c.files).order_by("id")
@@ -139,7 +143,7 @@ def add_anchors(
     present = set(connection.scalars(select(release_crops.c.crop_id).where(ours)))
     stored = {
         crop_id
-        for chunk in chunks(list(owners))
+        for chunk in batched(owners, PER_STATEMENT)
         for crop_id in connection.scalars(select(crops.c.id).where(crops.c.id.in_(chunk)))
     }
     kept = set(range(len(vectors))) - {owners[crop_id] for crop_id in owners.keys() - stored}

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, delete, exists, func, insert, select, tuple_, update
 
 from spred_reid.catalog import holds, packs
-from spred_reid.catalog.database import chunks, read_head
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.labels import STANDING
 from spred_reid.catalog.tables import (
     anchors,
@@ -37,7 +38,7 @@ def name_hash(site: str, name: str) -> bytes:
 
 def with_their_tracks(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
     found = set(crop_ids)
-    for chunk in chunks(crop_ids):
+    for chunk in batched(crop_ids, PER_STATEMENT):
         theirs = select(crops.c.track_id).where(crops.c.id.in_(chunk)).correlate(None)
         found.update(connection.scalars(select(crops.c.id).where(crops.c.track_id.in_(theirs))))
     return found
@@ -46,7 +47,7 @@ def with_their_tracks(connection: Connection, crop_ids: Sequence[int]) -> set[in
 def copies(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
     """Other crops with the very same bytes, from another camera or time."""
     found: set[int] = set()
-    for chunk in chunks(crop_ids):
+    for chunk in batched(crop_ids, PER_STATEMENT):
         digests = select(crops.c.digest).where(crops.c.id.in_(chunk)).correlate(None)
         found.update(connection.scalars(select(crops.c.id).where(crops.c.digest.in_(digests))))
     return found.difference(crop_ids)
@@ -83,7 +84,10 @@ def tracks_named(
 
 def fingerprints(connection: Connection, crop_ids: Sequence[int]) -> dict[int, bytes]:
     query = select(crops.c.id, crops.c.fingerprint)
-    parts = (connection.execute(query.where(crops.c.id.in_(chunk))) for chunk in chunks(crop_ids))
+    parts = (
+        connection.execute(query.where(crops.c.id.in_(chunk)))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
     return {crop_id: fingerprint for part in parts for crop_id, fingerprint in part}
 
 
@@ -103,7 +107,10 @@ def expired(connection: Connection, cutoff: datetime, *, after: int, limit: int)
 
 def in_scratch(connection: Connection, crop_ids: Sequence[int]) -> bool:
     """Whether an update has copies of any of them."""
-    found = (exists().where(scratch_crops.c.crop_id.in_(chunk)) for chunk in chunks(crop_ids))
+    found = (
+        exists().where(scratch_crops.c.crop_id.in_(chunk))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
     return any(connection.scalar(select(condition)) for condition in found)
 
 

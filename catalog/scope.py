@@ -7,7 +7,6 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, select
 
 from spred_reid.catalog.tables import batches, crops, sites
 
-Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 OPTION = "spred_sites"
 
 
@@ -16,14 +15,18 @@ def own_sites(connection: Connection) -> Collection[str] | None:
     return connection.get_execution_options().get(OPTION)
 
 
-def by_site(connection: Connection, query: Query, site_id: ColumnElement[int]) -> Query:
+def by_site[Query: Select[*tuple[Any, ...]]](
+    connection: Connection, query: Query, site_id: ColumnElement[int]
+) -> Query:
     if (names := own_sites(connection)) is None:
         return query
     own = sites.alias()
     return query.where(site_id.in_(select(own.c.id).where(own.c.name.in_(names))))
 
 
-def by_crop(connection: Connection, query: Query, crop_id: ColumnElement[int]) -> Query:
+def by_crop[Query: Select[*tuple[Any, ...]]](
+    connection: Connection, query: Query, crop_id: ColumnElement[int]
+) -> Query:
     if own_sites(connection) is None:
         return query
     crop, batch = crops.alias(), batches.alias()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, exists, insert, or_, select
 
 from spred_reid.catalog import scope
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import standing_for
 from spred_reid.catalog.pairs import sighting, unasked
 from spred_reid.catalog.tables import crops, labels, pairs, release_crops, suggestions
@@ -19,7 +20,7 @@ def replace(connection: Connection, release_id: int, links: Sequence[Link]) -> N
     taken = select(release_crops.c.crop_id).where(release_crops.c.release_id == release_id)
     stale = or_(suggestions.c.first_id.in_(taken), suggestions.c.second_id.in_(taken))
     connection.execute(delete(suggestions).where(stale))
-    for chunk in chunks(links):
+    for chunk in batched(links, PER_STATEMENT):
         rows = [
             {"release_id": release_id, "first_id": a, "second_id": b, "strength": strength}
             for a, b, strength in unasked(connection, chunk)

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.tables import MAX_ID, crops, now, scratch_crops, updates
 
@@ -140,7 +141,7 @@ def end_all(connection: Connection) -> None:
 def note_scratch(connection: Connection, crop_ids: Sequence[int]) -> None:
     """Record which crops the scratch folder holds copies of."""
     connection.execute(delete(scratch_crops))
-    for chunk in chunks(crop_ids):
+    for chunk in batched(crop_ids, PER_STATEMENT):
         present = select(crops.c.id).where(crops.c.id.in_(chunk))
         connection.execute(insert(scratch_crops).from_select(["crop_id"], present))
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched
 from typing import Any, Literal
 
 import numpy as np
@@ -90,8 +90,7 @@ class Embedder:
         with ThreadPoolExecutor(workers, initializer=_give_way) as pool:
             if self.batched:
                 decoded = pool.map(read, files)  # which goes on while a batch runs
-                while batch := list(islice(decoded, _GPU_BATCH)):
-                    vectors.append(self.run(np.stack(batch)))
+                vectors += (self.run(np.stack(batch)) for batch in batched(decoded, _GPU_BATCH))
             else:
                 vectors += pool.map(lambda data: self.run(read(data)[None]), files)
         return np.concatenate(vectors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import batched
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -101,11 +102,9 @@ class MilvusIndex:
                     self._client.upsert(self._name, rows, timeout=_BULK_PATIENCE)
 
     def remove(self, crop_ids: Collection[int]) -> None:
-        doomed = list(crop_ids)
-        for start in range(0, len(doomed), _ROWS_AT_ONCE):
+        for part in batched(crop_ids, _ROWS_AT_ONCE):
             with self._reached():
-                part = doomed[start : start + _ROWS_AT_ONCE]
-                self._client.delete(self._name, ids=part, timeout=_BULK_PATIENCE)
+                self._client.delete(self._name, ids=list(part), timeout=_BULK_PATIENCE)
 
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         condition = _expression(only)

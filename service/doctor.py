@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from spred_reid.catalog import embeddings, packs, releases, updates
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service import artifacts, audit, erase, pictures
@@ -74,7 +75,7 @@ def _images(installation: Installation, report: Report) -> Iterator[Finding]:
     with installation.database.read() as connection:
         crop_ids = packs.every_crop(connection)
     meter = Meter(report, "Checking images", len(crop_ids))
-    for chunk in chunks(crop_ids, 500):
+    for chunk in batched(crop_ids, 500):
         pictures.crop_images(installation, chunk)
         meter.advance(len(chunk))
     with installation.database.read() as connection:

@@ -5,7 +5,8 @@ from functools import cached_property
 from itertools import groupby
 
 from spred_reid.catalog import embeddings, releases
-from spred_reid.catalog.database import chunks, read_head
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.releases import Release
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.embedder import Embedder
@@ -59,7 +60,7 @@ class Backfill:
                 return False
             with self._database.read() as connection:
                 left = embeddings.still_missing(connection, self.release.id, stretch)
-            for chunk in chunks(left, self._embedder.appetite) if left else ():
+            for chunk in batched(left, self._embedder.appetite) if left else ():
                 vectors = dict(embed_crops(self._installation, self._embedder, chunk))
                 with self._database.write() as connection:
                     embeddings.add(connection, self.release.id, vectors)
@@ -72,7 +73,7 @@ def embed_crops(
     installation: Installation, embedder: Embedder, crop_ids: Sequence[int]
 ) -> Iterator[tuple[int, Vectors]]:
     """The vector of each stored crop that has not been deleted."""
-    for chunk in chunks(crop_ids, embedder.appetite):
+    for chunk in batched(crop_ids, embedder.appetite):
         files = crop_images(installation, chunk)
         yield from zip(files, embedder.embed_files(files.values()), strict=True)
 

@@ -20,7 +20,8 @@ from spred_reid.catalog import (
     updates,
 )
 from spred_reid.catalog.batches import DEFAULT_SITE
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import ConflictError, InvalidInputError, NotFoundError
 from spred_reid.catalog.tables import now
 from spred_reid.service import audit, following, pictures, scratch
@@ -192,7 +193,7 @@ def _choose(connection: Connection, target: Target) -> tuple[set[int], list[byte
         return theirs | removal.copies(connection, list(theirs)), [
             removal.name_hash(who.site, who.name)
         ]
-    for chunk in chunks(target.crop_ids):
+    for chunk in batched(target.crop_ids, PER_STATEMENT):
         for crop_id in set(chunk) - crops.describe(connection, chunk).keys():
             raise crops.not_found(crop_id)
     if not target.whole_tracks:

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from spred_reid.catalog import embeddings, releases
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import InvalidInputError, NoReleaseError
 from spred_reid.catalog.readers import manifests
 from spred_reid.catalog.readers.records import Entry
@@ -107,7 +108,7 @@ def embed_entries(
     embedder = artifacts.embedder(installation, release)
     meter = Meter(report, "Embedding", len(entries))
     vectors = []
-    for chunk in chunks(entries, embedder.appetite):
+    for chunk in batched(entries, embedder.appetite):
         files = [read_image(entry) for entry in chunk]
         digests = [hashlib.sha256(data).digest() for data in files]
         with installation.database.read() as connection:

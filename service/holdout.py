@@ -18,7 +18,6 @@ _HELD_OUT_PER_SITE = 1200
 _STRANGERS_PER_SITE = 400
 _LEAST_ALIKE = 0.25  # the share of people whose own views are less alike than aliases must be
 
-K = TypeVar("K", bound=Hashable)
 SiteScores = dict[str, Floats]
 """For each site with a scorable person, each such person's mAP, in an order fixed by the probes."""
 
@@ -31,7 +30,9 @@ class Result(NamedTuple):
     right: bool
 
 
-def grouped(examples: Iterable[Example], key: Callable[[Example], K]) -> dict[K, list[Example]]:
+def grouped[K: Hashable](
+    examples: Iterable[Example], key: Callable[[Example], K]
+) -> dict[K, list[Example]]:
     groups = defaultdict(list)
     for example in examples:
         groups[key(example)].append(example)

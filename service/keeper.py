@@ -30,7 +30,7 @@ class Keeper(threading.Thread):
         while not self._stopping.wait(_POLL):
             try:
                 self._tend()
-            except (NoReleaseError, _StoppedError):
+            except NoReleaseError, _StoppedError:
                 continue
             except Exception:
                 _log.exception("keeping the gallery current failed; trying again")

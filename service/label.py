@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection
 
 from spred_reid.catalog import batches, crops, labels, names
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.readers import annotations
 from spred_reid.catalog.readers.records import File, Reading
@@ -18,7 +19,6 @@ from spred_reid.service.installation import Installation
 from spred_reid.service.preview import SAMPLE
 from spred_reid.service.progress import Meter, Report, quiet
 
-M = TypeVar("M", bound=BaseModel)
 CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 _Resolved = tuple[int, int, str | None]  # a row, a crop id and an identity
 _EXPORT_COLUMNS = ("batch", "file", "identity", "site", "crop_id", "author", "labelled_at")
@@ -56,7 +56,7 @@ class Labelled(BaseModel):
 def add_labels(installation: Installation, rows: Mapping[int, object]) -> Labelled:
     """Record what should each be a `Statement`, keyed by the number to reject it under."""
     statements, reasons = validate(Statement, rows)
-    for chunk in chunks(list(statements.items())):
+    for chunk in batched(statements.items(), PER_STATEMENT):
         with installation.database.read() as connection:
             resolved = _resolve(connection, chunk, reasons)
         _record(installation, resolved, reasons)
@@ -77,9 +77,9 @@ def import_labels(
         with installation.database.read() as connection:
             batch = batches.get(connection, names.clean(batch, "batch name")).name
     rows = annotations.label_rows(file, reading or Reading())
-    meter, remaining = Meter(report, "Reading labels", len(rows)), iter(rows)
+    meter = Meter(report, "Reading labels", len(rows))
     accepted, reasons, sample = 0, dict[int, str](), list[Understood]()
-    while chunk := list(islice(remaining, 2000)):
+    for chunk in batched(rows, PER_STATEMENT):
         reasons |= {row.number: row.fault for row in chunk if row.fault}
         statements = [
             (number, Statement(**{"batch": batch} | cells))
@@ -109,7 +109,9 @@ def export_labels(installation: Installation) -> Iterator[str]:
         yield from write_sheet(_EXPORT_COLUMNS, labels.standing(connection))
 
 
-def validate(model: type[M], rows: Mapping[int, object]) -> tuple[dict[int, M], dict[int, str]]:
+def validate[M: BaseModel](
+    model: type[M], rows: Mapping[int, object]
+) -> tuple[dict[int, M], dict[int, str]]:
     """The rows that fit a model, and why each of the others does not."""
     sound, reasons = {}, {}
     for row, value in rows.items():

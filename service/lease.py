@@ -94,7 +94,7 @@ class Lease:
                 with self._database.read() as connection:
                     if updates.get(connection, self.update_id).cancelling:
                         self._stopped = CancelledError(self.update_id)
-            except (OperationalError, ConnectionError):
+            except OperationalError, ConnectionError:
                 continue  # the lease outlasts many missed beats
             except ConflictError as error:
                 self._stopped = error

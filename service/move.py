@@ -1,6 +1,6 @@
 """Move an embedded installation to the PostgreSQL, S3 store and Milvus that the settings name."""
 
-from itertools import islice
+from itertools import batched
 
 from pydantic import BaseModel
 
@@ -60,7 +60,7 @@ def _copy_files(source: Installation, target: Installation, report: Report) -> i
             target.blobs.put(key, data)
 
     keys, there = set(source.blobs.listing()), set(target.blobs.listing())
-    meter, wanted = Meter(report, "Copying files", len(keys - there)), iter(keys - there)
-    while chunk := list(islice(wanted, 500)):
+    meter = Meter(report, "Copying files", len(keys - there))
+    for chunk in batched(keys - there, 500):
         meter.advance(len(target.blobs.each(copy, chunk)))
     return len(keys)

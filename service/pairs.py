@@ -6,7 +6,8 @@ from pydantic import BaseModel, StrictBool
 
 from spred_reid.catalog import crops, pairs
 from spred_reid.catalog.crops import Crop
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.suggestions import unsettled
 from spred_reid.service.installation import Installation
 from spred_reid.service.label import CropId, Labelled, outcome, validate
@@ -28,7 +29,7 @@ class Suggestion(BaseModel):
 def add_pairs(installation: Installation, rows: Mapping[int, object]) -> Labelled:
     """Record what should each be a `PairStatement`, keyed by the number to reject it under."""
     statements, reasons = validate(PairStatement, rows)
-    for chunk in chunks(list(statements.items()), 1000):
+    for chunk in batched(statements.items(), 1000):
         with installation.database.write() as connection:
             places = pairs.places(connection, {i for _, said in chunk for i in said.crop_ids})
             reasons |= {

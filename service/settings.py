@@ -125,7 +125,7 @@ class Settings(BaseSettings):
     def _well_formed(cls, url: str | None) -> str | None:
         try:
             return url and make_url(url).render_as_string(hide_password=False)
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             raise ValueError("write postgresql://USER:PASSWORD@HOST:PORT/DATABASE") from None
 
     @field_validator("home", "weights_dir", "checkpoint")

@@ -48,7 +48,7 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
         last = None if installation.sites else updates.latest(connection)
     try:
         gallery = live.current()
-    except (ReidError, ConnectionError):  # none is live, or the warnings say why it will not load
+    except ReidError, ConnectionError:  # none is live, or the warnings say why it will not load
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
     failure = live.load_failure

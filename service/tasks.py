@@ -6,7 +6,8 @@ import zipfile
 from typing import IO
 
 from spred_reid.catalog import batches, crops, names
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.indexer import images
 from spred_reid.service.installation import Installation
 from spred_reid.service.pictures import crop_images
@@ -30,7 +31,7 @@ def write_tasks(
     installation.record("exported", what="tasks", crops=[crop.crop_id for crop in wanted])
     tasks = []
     with zipfile.ZipFile(target, "w") as archive:
-        for chunk in chunks(wanted, 100):
+        for chunk in batched(wanted, 100):
             found = crop_images(installation, [crop.crop_id for crop in chunk])
             for crop in (crop for crop in chunk if crop.crop_id in found):
                 data, media_type = images.for_browser(found[crop.crop_id])

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from spred_reid.catalog import crops, training
-from spred_reid.catalog.database import chunks
+from itertools import batched
+from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import now
 from spred_reid.service import anchors, artifacts, deadline, fusion
@@ -88,7 +89,7 @@ def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) ->
     if not workspace.job.exists():
         workspace.images.mkdir(parents=True, exist_ok=True)
         deleted = {*job.crop_ids, *job.probe_ids}
-        for chunk in chunks(sorted(deleted), 256):
+        for chunk in batched(sorted(deleted), 256):
             for crop_id, data in crop_images(installation, chunk).items():
                 workspace.image(crop_id).write_bytes(data)
                 deleted.remove(crop_id)

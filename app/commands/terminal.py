@@ -46,7 +46,7 @@ def open_installation(*, outdated_too: bool = False, **overrides: object) -> "In
 def _user() -> str:
     try:
         return f"{getpass.getuser()} (command line)"
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return "command line"
 
 

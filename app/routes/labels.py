@@ -18,7 +18,6 @@ from spred_reid.catalog.readers.records import Reading
 from spred_reid.service import label, pairs, tasks
 from spred_reid.service.pairs import PairStatement
 
-T = TypeVar("T")
 router = APIRouter(prefix="/labels", tags=["labels"], dependencies=[allow("annotator")])
 
 
@@ -114,7 +113,7 @@ def suggestions(home: Home, limit: Limit = 50) -> list[pairs.Suggestion]:
     return pairs.suggestions(home, limit)
 
 
-def _validated(parse: Callable[[], T]) -> T:
+def _validated[T](parse: Callable[[], T]) -> T:
     try:
         return parse()
     except ValidationError as error:

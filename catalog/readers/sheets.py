@@ -112,7 +112,7 @@ class Sheet:
         for number, line in enumerate(io.BytesIO(text), start=1):
             try:
                 given = json.loads(line, parse_int=str, parse_float=str).items()
-            except (ValueError, AttributeError, RecursionError):
+            except ValueError, AttributeError, RecursionError:
                 if line.strip():
                     yield Row(number, {}, "The line is not one whole JSON object. Mend it.")
                 continue
