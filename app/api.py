@@ -11,20 +11,20 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from spred_reid.app import problems
-from spred_reid.app.guard import STATIC, Guard
+from spred_reid.app.admission import Queue
+from spred_reid.app.auth import STATIC, Guard
 from spred_reid.app.metrics import Metrics, Timing
 from spred_reid.app.pages.html import ASSETS
-from spred_reid.app.queue import Queue
 from spred_reid.app.routers import ROUTERS
 from spred_reid.app.scheduler import start_scheduler
-from spred_reid.service import erase
 from spred_reid.service.device import uses_gpu
-from spred_reid.service.gallery import LiveGallery
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.gallery.refresher import Keeper
 from spred_reid.service.installation import Installation
-from spred_reid.service.keeper import Keeper
 from spred_reid.service.logs import configure_logs
+from spred_reid.service.operations.status import status
+from spred_reid.service.privacy import erasure
 from spred_reid.service.settings import Settings
-from spred_reid.service.status import status
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -34,7 +34,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        erase.replay(installation, wait=False)  # as after a crash, or files put back by hand
+        erasure.replay(installation, wait=False)  # as after a crash, or files put back by hand
         now = status(live)  # loads the live release, so that the first query finds it warm
         threadpool_limits(1, "blas")  # its idle threads spin, on cores that queries need
         log = structlog.get_logger()

@@ -7,18 +7,18 @@ import typer
 
 from spred_reid.app.commands import (
     benchmark,
-    data,
     demo,
-    ingesting,
+    ingest,
     keys,
-    learning,
+    labels,
+    operations,
     privacy,
-    searching,
-    serving,
-    upkeep,
+    query,
+    serve,
+    updates,
 )
 from spred_reid.app.commands.terminal import err
-from spred_reid.catalog.errors import InvalidInputError, ReidError
+from spred_reid.common.errors import InvalidInputError, ReidError
 
 cli = typer.Typer(
     help="Person re-identification that improves every night from a few labels.",
@@ -28,23 +28,29 @@ cli = typer.Typer(
 )
 for command in (
     demo.demo,
-    serving.serve,
-    serving.worker,
-    ingesting.ingest,
-    learning.update,
-    learning.cancel,
-    searching.query,
-    searching.evaluate,
+    serve.serve,
+    serve.worker,
+    ingest.ingest,
+    updates.update,
+    updates.cancel,
+    query.query,
+    query.evaluate,
     benchmark.benchmark,
-    learning.weights,
+    updates.weights,
     *(privacy.erase, privacy.retrain, privacy.expire),
-    *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.move, upkeep.doctor),
+    *(
+        operations.backup,
+        operations.restore,
+        operations.migrate,
+        operations.move,
+        operations.doctor,
+    ),
 ):
     cli.command()(command)
 cli.add_typer(keys.keys, name="keys")
-cli.add_typer(data.labels, name="labels")
-cli.add_typer(data.batches, name="batches")
-cli.add_typer(learning.releases, name="releases")
+cli.add_typer(labels.labels, name="labels")
+cli.add_typer(labels.batches, name="batches")
+cli.add_typer(updates.releases, name="releases")
 cli.add_typer(privacy.holds, name="holds")
 cli.add_typer(privacy.audit, name="audit")
 

@@ -10,8 +10,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spred_reid.service.gallery import LiveGallery
-from spred_reid.service.status import status
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.operations.status import status
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 

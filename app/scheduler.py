@@ -6,12 +6,15 @@ import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from spred_reid.catalog.errors import ConflictError
 from spred_reid.catalog.tables import now
-from spred_reid.service import chores, memory, retention, schedule, update, webhooks
+from spred_reid.common.errors import ConflictError
+from spred_reid.service import memory
 from spred_reid.service.installation import Installation
-from spred_reid.service.options import Options
+from spred_reid.service.operations import recovery, webhooks
+from spred_reid.service.privacy import retention
 from spred_reid.service.settings import Settings
+from spred_reid.service.updates import runner, schedule
+from spred_reid.service.updates.options import Options
 
 _log = structlog.get_logger()
 
@@ -33,7 +36,7 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Back
         # However late a busy or suspended machine wakes, the job runs, and once.
         scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
     often = {"args": [installation], "coalesce": True, "misfire_grace_time": None}
-    scheduler.add_job(chores.resume, "interval", seconds=10, next_run_time=now(), **often)
+    scheduler.add_job(recovery.resume, "interval", seconds=10, next_run_time=now(), **often)
     scheduler.add_job(retention.tend, "interval", minutes=10, next_run_time=now(), **often)
     scheduler.add_job(memory.release, "interval", seconds=10, misfire_grace_time=None)
     if installation.settings.webhook_url:
@@ -45,6 +48,6 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Back
 def fire(installation: Installation) -> None:
     due = schedule.last_due(installation.settings, now())
     try:
-        _log.info("scheduled update started", update=update.start(installation, Options(), due))
+        _log.info("scheduled update started", update=runner.start(installation, Options(), due))
     except ConflictError as error:
         _log.info("scheduled update left to another", reason=str(error))

@@ -16,10 +16,12 @@ from harness import read_manifest
 from sqlalchemy import delete
 
 from spred_reid.catalog import questions, releases, tables
-from spred_reid.service import annotation, artifacts, browse
-from spred_reid.service.embedding import embed_crops
+from spred_reid.service.crops import browse
+from spred_reid.service.gallery.backfill import embed_crops
 from spred_reid.service.installation import Installation
+from spred_reid.service.labels import queue
 from spred_reid.service.settings import Settings
+from spred_reid.service.storage import artifacts
 
 
 def pose_random(home: Installation, seed: int) -> None:
@@ -48,10 +50,10 @@ def main(source: str, count: int, truth: Path, seed: int) -> None:
     if source == "random":
         pose_random(home, seed)
     for _ in range(count):
-        (asked,) = annotation.queue(home, 1).questions
+        (asked,) = queue.queue(home, 1).questions
         first, second = (who[side.crop.file] for side in asked.sides)
         answer = "same" if first == second else "different"
-        annotation.answer(home, asked.id, answer)
+        queue.answer(home, asked.id, answer)
         with home.database.read() as connection:
             given[questions.get(connection, asked.id).kind, answer] += 1
     for (kind, answer), number in sorted(given.items()):

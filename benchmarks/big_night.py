@@ -18,13 +18,13 @@ import numpy as np
 from harness import read_manifest
 
 from spred_reid.trainer import hardware, weights
-from spred_reid.trainer.evidence import Evidence
+from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.job import UNKNOWN, Job, Meter
-from spred_reid.trainer.method import Lesson
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.open_set import OpenSet
-from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.plan import Plan
+from spred_reid.trainer.methods.base import Lesson
+from spred_reid.trainer.methods.open_set import OpenSet
+from spred_reid.trainer.models.network import Network
+from spred_reid.trainer.pseudo_labels.constraints import Evidence
 
 
 def main(dataset: Path, crops: int, scale: float, first: bool) -> None:

@@ -8,6 +8,7 @@ The crops go into a copy of the installation in SPRED_HOME. The baseline only re
 import argparse
 import io
 from collections import defaultdict
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,11 @@ from baseline import Model
 from harness import read_images, seconds
 from synthetic import copied_home
 
-from itertools import batched
-from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.readers.records import Entry, Source
-from spred_reid.service import ingest
-from spred_reid.service.embedding import Backfill
-from spred_reid.service.gallery import LiveGallery
-from spred_reid.service.intake import Defaults
+from spred_reid.formats.records import Entry, Source
+from spred_reid.service.gallery.backfill import Backfill
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.ingest import ingest
+from spred_reid.service.ingest.batch_writer import Defaults
 
 TURNS = 3
 

@@ -22,7 +22,7 @@ import psutil
 from harness import SPRED, Server, read_images, seconds, spred_server
 from synthetic import MONTH, START, add_twin, copied_home, grow
 
-from spred_reid.service import browse
+from spred_reid.service.crops import browse
 from spred_reid.service.installation import Installation
 
 LABELS, UPLOADS = 5000, 50

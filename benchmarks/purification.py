@@ -14,15 +14,15 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from spred_reid.catalog.readers.datasets import Dataset
-from spred_reid.catalog.readers.records import Entry
+from spred_reid.formats.datasets import Dataset
+from spred_reid.formats.records import Entry
 from spred_reid.indexer import metrics
-from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.engine.stages import Step
 from spred_reid.trainer.job import UNKNOWN, Job, Workspace
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.spred import purification
-from spred_reid.trainer.stages import Step
+from spred_reid.trainer.methods.spred import purification
+from spred_reid.trainer.models.backbones import BACKBONES
+from spred_reid.trainer.models.network import Network
 
 SIZE = (196, 98)
 

@@ -12,14 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from spred_reid.catalog.readers.datasets import Dataset
-from spred_reid.trainer import hardware, labelling
-from spred_reid.trainer.backbones import BACKBONES
-from spred_reid.trainer.evidence import Evidence
+from spred_reid.formats.datasets import Dataset
+from spred_reid.trainer import hardware
+from spred_reid.trainer.active_learning.suggestions import Groups
+from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.job import UNKNOWN, Job
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.suggestions import Groups
+from spred_reid.trainer.models.backbones import BACKBONES
+from spred_reid.trainer.models.network import Network
+from spred_reid.trainer.pseudo_labels import assignment
+from spred_reid.trainer.pseudo_labels.constraints import Evidence
 
 SIZE = (196, 98)
 
@@ -41,7 +42,7 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
     features = Pictures([[folder / c.file] for c in crops], SIZE, device).embed(
         network, lambda _: 0
     )
-    classes = labelling.from_clusters(features, evidence, evidence.taught, passes=2)
+    classes = assignment.from_clusters(features, evidence, evidence.taught, passes=2)
     clusters = np.where(evidence.taught == UNKNOWN, classes, UNKNOWN)
     groups = Groups.of(features, clusters, evidence.taught, evidence.camera_ids)
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import islice, pairwise
+from itertools import batched, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,7 @@ from sqlalchemy import func, insert, literal, select
 
 from spred_reid.catalog import batches, embeddings, labels, pairs, questions, releases, tables
 from spred_reid.catalog.cameras import find_or_add
-from itertools import batched
-from spred_reid.catalog.database import PER_STATEMENT, read_head
+from spred_reid.catalog.database import read_head
 from spred_reid.catalog.labels import Why
 from spred_reid.indexer.arrays import unit
 from spred_reid.service.installation import Installation

@@ -11,9 +11,9 @@ import torch
 from harness import read_manifest
 
 from spred_reid.indexer import metrics
-from spred_reid.trainer.backbones import BACKBONES
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.pictures import Pictures
+from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.models.backbones import BACKBONES
+from spred_reid.trainer.models.network import Network
 
 
 @torch.no_grad()

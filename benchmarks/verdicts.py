@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from spred_reid.catalog import releases
-from spred_reid.catalog.readers import manifests
+from spred_reid.common.progress import quiet
+from spred_reid.formats.sheets import manifests
 from spred_reid.indexer.calibration import Calibration
-from spred_reid.service.evaluate import embed_entries
+from spred_reid.service.evaluation.test_set import embed_entries
 from spred_reid.service.installation import Installation
-from spred_reid.service.progress import quiet
 from spred_reid.service.settings import Settings
 
 RATES, SIZES = (0.01, 0.02, 0.05, 0.1, 0.2), (1500, 15_000)

@@ -1,1 +1,1 @@
-"""What is stored: tables, queries and blobs, and readers of the files that users bring."""
+"""What is stored: the tables, the queries on them, the journal and the blobs."""

@@ -6,10 +6,11 @@ from typing import Literal
 
 from sqlalchemy import Connection, func, select, update
 
-from spred_reid.catalog import names, scope
+from spred_reid.catalog import scope
 from spred_reid.catalog.database import ensure
-from spred_reid.catalog.errors import ForbiddenError, InvalidInputError, NotFoundError
 from spred_reid.catalog.tables import batches, crops, sites
+from spred_reid.common import names
+from spred_reid.common.errors import ForbiddenError, InvalidInputError, NotFoundError
 
 Use = Literal["both", "train", "search"]
 DEFAULT_SITE = "default"

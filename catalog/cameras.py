@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection, func, insert, select, update
 
 from spred_reid.catalog import scope
-from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.tables import cameras, crops, sites
+from spred_reid.common.errors import ConflictError, NotFoundError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, FromClause, Select, bindparam, exists, func, insert, select
 
-from spred_reid.catalog import names, scope
+from spred_reid.catalog import scope
 from spred_reid.catalog.batches import SEARCHABLE, Batch
 from spred_reid.catalog.cameras import find_or_add
-from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.labels import STANDING
 from spred_reid.catalog.packs import Place
 from spred_reid.catalog.tables import (
@@ -26,6 +25,8 @@ from spred_reid.catalog.tables import (
     tombstones,
     tracks,
 )
+from spred_reid.common import names
+from spred_reid.common.errors import NotFoundError
 
 
 class NewCrop(NamedTuple):

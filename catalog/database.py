@@ -3,12 +3,12 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from filelock import FileLock, Timeout
 from sqlalchemy import (
@@ -27,8 +27,8 @@ from sqlalchemy import (
 from sqlalchemy.engine import ExceptionContext
 
 from spred_reid.catalog import scope
-from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import REVISION, head
+from spred_reid.common.errors import ReidError
 
 PER_STATEMENT = 2000
 """Few enough rows for one statement's parameters, or for one short transaction."""

@@ -1,6 +1,7 @@
 """Each release's vector for each searchable crop. An index is only a cache of these."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from sqlalchemy import Connection, Select, delete, exists, func, insert, select,
 from sqlalchemy.types import NullType
 
 from spred_reid.catalog.batches import SEARCHABLE
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases, tombstones
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import batched
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
 
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import Instant, crops, hold_crops, holds, now
+from spred_reid.common.errors import NotFoundError
 
 _IN_FORCE = holds.c.expires_at > bindparam("now", callable_=now, type_=Instant)
 HELD = exists().where(

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, Select, exists, func, insert, select, update
 from spred_reid.catalog import labels as labelling
 from spred_reid.catalog import scope
 from spred_reid.catalog.batches import TRAINABLE
-from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.labels import STANDING
 from spred_reid.catalog.tables import batches, crops, identities, labels, renames, sites
+from spred_reid.common.errors import ConflictError, NotFoundError
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import batched
 from typing import Any
 
 from sqlalchemy import (
@@ -26,10 +27,9 @@ from sqlalchemy import (
     update,
 )
 
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import Instant
+from spred_reid.common.errors import ReidError
 
 VERSION = 1
 metadata = MetaData()

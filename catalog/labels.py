@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select
 
-from spred_reid.catalog import names, scope
+from spred_reid.catalog import scope
 from spred_reid.catalog.tables import batches, crops, filenames, identities, labels, sites
+from spred_reid.common import names
 
 HELD_OUT_SHARE = 0.15
 """Not a setting: lowering it would train on people whom the gates have judged by."""

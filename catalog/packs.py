@@ -6,14 +6,13 @@ So a thousand crops cost one write and one sync. Deleting an image means writing
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, batched
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.blobs import Blobs
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.tables import crops, now, releases, stale_blobs
 

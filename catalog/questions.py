@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
+from itertools import batched
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from spred_reid.catalog import pairs, scope
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import now, questions, release_crops
+from spred_reid.common.errors import NotFoundError
 
 HOLD = timedelta(minutes=15)
 """A question that someone was given, and then left for this long, may go to another."""

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from itertools import batched
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, literal, select, update
 
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT, read_head
-from spred_reid.catalog.errors import NotFoundError
 from spred_reid.catalog.tables import (
     MAX_ID,
     anchors,
@@ -19,6 +18,7 @@ from spred_reid.catalog.tables import (
     release_crops,
     releases,
 )
+from spred_reid.common.errors import NotFoundError
 
 Verdict = Literal["passed", "rejected", "unproven"]
 

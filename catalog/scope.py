@@ -1,7 +1,7 @@
 """Keep a caller to its own sites. A connection carries them, and queries leave out the rest."""
 
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, select
 

@@ -1,11 +1,11 @@
 """Likely matches across cameras, from the relations that updates have learned."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 from sqlalchemy import Connection, delete, exists, insert, or_, select
 
 from spred_reid.catalog import scope
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import standing_for
 from spred_reid.catalog.pairs import sighting, unasked

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from itertools import batched
 from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from itertools import batched
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.errors import ConflictError, NotFoundError
 from spred_reid.catalog.tables import MAX_ID, crops, now, scratch_crops, updates
+from spred_reid.common.errors import ConflictError, NotFoundError
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["promoted", "rejected", "unproven", "skipped"]

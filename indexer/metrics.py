@@ -18,7 +18,7 @@ class Sightings:
     person_ids: Ids
     camera_ids: Ids
 
-    def __getitem__(self, rows: Mask) -> "Sightings":
+    def __getitem__(self, rows: Mask) -> Sightings:
         return Sightings(self.vectors[rows], self.person_ids[rows], self.camera_ids[rows])
 
 

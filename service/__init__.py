@@ -1,1 +1,1 @@
-"""The operations, one module each. Routes, commands and the scheduler all call these."""
+"""The operations that routes, commands and the scheduler call, in a package for each subject."""

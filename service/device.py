@@ -1,6 +1,6 @@
 """Whether this installation computes on a GPU."""
 
-from spred_reid.catalog.errors import ReidError
+from spred_reid.common.errors import ReidError
 from spred_reid.indexer.embedder import NoCudaError, has_gpu
 from spred_reid.service.settings import Settings
 

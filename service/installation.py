@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from spred_reid.catalog import journal
 from spred_reid.catalog.blobs import Blobs
 from spred_reid.catalog.database import Database
-from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.service.recorder import Action, Recorder
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.service.audit_writer import Action, Recorder
 from spred_reid.service.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Installation:
                 journal.prepare(connection)
         self._recorder, self._opener = Recorder(self.journal), self
 
-    def used_by(self, actor: str, sites: Collection[str] | None = None) -> "Installation":
+    def used_by(self, actor: str, sites: Collection[str] | None = None) -> Installation:
         """In which what is done is recorded under that name, and only those sites exist."""
         view = copy(self._opener)
         view.actor, view.sites, view.database = actor, sites, view.database.limited_to(sites)
@@ -47,7 +47,7 @@ class Installation:
         self._recorder.record(self.actor, action, details)
 
     @property
-    def milvus(self) -> "Milvus | None":
+    def milvus(self) -> Milvus | None:
         return self._opener._milvus
 
     def close(self) -> None:
@@ -55,7 +55,7 @@ class Installation:
         self.journal.close()
 
     @cached_property
-    def _milvus(self) -> "Milvus | None":
+    def _milvus(self) -> Milvus | None:
         if not self.settings.milvus_url:
             return None
         from spred_reid.indexer.milvus import Milvus  # which takes a second

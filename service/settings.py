@@ -29,7 +29,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 from tzlocal import get_localzone_name
 
-from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.deadline import Deadline
 from spred_reid.trainer.job import BackboneName, Effort, RecipeName
 

@@ -5,18 +5,18 @@ import sys
 
 import structlog
 
-from spred_reid.catalog.errors import ReidError
-from spred_reid.service import update
+from spred_reid.common.errors import ReidError
 from spred_reid.service.installation import Installation
 from spred_reid.service.logs import configure_logs
 from spred_reid.service.settings import Settings
+from spred_reid.service.updates import runner
 
 
 def run_logged(installation: Installation, update_id: int) -> bool:
     """Whether it ran to an outcome."""
     log = structlog.get_logger().bind(update=update_id)
     try:
-        result = update.run(installation, update_id, note=log.info)
+        result = runner.run(installation, update_id, note=log.info)
     except (ReidError, ConnectionError) as error:
         log.error("update failed", reason=str(error))
         return False
@@ -25,6 +25,6 @@ def run_logged(installation: Installation, update_id: int) -> bool:
 
 
 if __name__ == "__main__":
-    update.lower_priority()
+    runner.lower_priority()
     configure_logs()
     sys.exit(not run_logged(Installation(Settings(**json.load(sys.stdin))), int(sys.argv[1])))

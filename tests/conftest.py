@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 
 from spred_reid.app.api import create_app
 from spred_reid.app.demo.dataset import write_dataset
-from spred_reid.service import access
+from spred_reid.service.access import api_keys
 from support import open_home, put_manifest, put_night, run_update, service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -128,7 +128,7 @@ def connect():
     clients = []
 
     def start(home):
-        key = access.create_key(home, f"admin-{len(clients)}", "admin")
+        key = api_keys.create_key(home, f"admin-{len(clients)}", "admin")
         client = TestClient(create_app(home.settings), headers={"Authorization": f"Bearer {key}"})
         clients.append(client.__enter__())
         return client

@@ -16,16 +16,22 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spred_reid.catalog.readers import sources
-from spred_reid.catalog.readers.files import in_memory
-from spred_reid.catalog.readers.records import Reading
-from spred_reid.service import access, browse, embedding, erase, ingest, label, update
-from spred_reid.service.gallery import LiveGallery
+from spred_reid.formats import detect
+from spred_reid.formats.files import in_memory
+from spred_reid.formats.records import Reading
+from spred_reid.service.access import api_keys
+from spred_reid.service.crops import browse
+from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.ingest import ingest
+from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.installation import Installation
-from spred_reid.service.intake import Defaults
-from spred_reid.service.options import Options
-from spred_reid.service.search import Query, search
+from spred_reid.service.labels import labelling
+from spred_reid.service.privacy import erasure
 from spred_reid.service.settings import Settings
+from spred_reid.service.updates import runner
+from spred_reid.service.updates.options import Options
 
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
 
@@ -71,30 +77,32 @@ def rows_of(manifest):
 def given(has_camera=True, manifest=None, annotations=None, **reading):
     """What comes with some files. The manifest and the annotations are bytes."""
     described = (data and in_memory("described", data) for data in (manifest, annotations))
-    return sources.Given(ingest.read_frame, Reading(**reading), has_camera, *described)
+    return detect.Given(ingest.read_frame, Reading(**reading), has_camera, *described)
 
 
 def put(home, files, how=None, dry_run=False, **defaults):
     """Ingest {name: bytes}."""
     uploads = [in_memory(name, data) for name, data in files.items()]
-    with sources.from_files(uploads, how or given()) as source:
+    with detect.from_files(uploads, how or given()) as source:
         return ingest.ingest(home, source, Defaults(**defaults), dry_run=dry_run)
 
 
 def put_manifest(home, path, how=None, **defaults):
-    with sources.from_path(path, how or given()) as source:
+    with detect.from_path(path, how or given()) as source:
         result = ingest.ingest(home, source, Defaults(**defaults))
-    embedding.catch_up(home)
+    backfill.catch_up(home)
     return result
 
 
 def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **reading):
     file = in_memory(name, data if isinstance(data, bytes) else data.encode())
-    return label.import_labels(home, file, batch=batch, reading=Reading(**reading), dry_run=dry_run)
+    return labelling.import_labels(
+        home, file, batch=batch, reading=Reading(**reading), dry_run=dry_run
+    )
 
 
 def delete_crop(home, crop_id):
-    return erase.erase(home, erase.Target(crop_ids=[crop_id]))
+    return erasure.erase(home, erasure.Target(crop_ids=[crop_id]))
 
 
 def stored(home):
@@ -107,7 +115,7 @@ def put_night(home, dataset, batch, site=None):
 
 
 def run_update(home, **options):
-    return update.run(home, update.enqueue(home, Options(**options)))
+    return runner.run(home, runner.enqueue(home, Options(**options)))
 
 
 def ask(home, image, **query):
@@ -171,7 +179,7 @@ def running(command, port, **environment):
 @contextmanager
 def serving(home, **environment):
     """Run a real server on an embedded installation, and give its address and an admin's key."""
-    key = access.create_key(home, "admin", "admin")
+    key = api_keys.create_key(home, "admin", "admin")
     settings = {"SPRED_HOME": str(home.settings.home), "SPRED_SCHEDULE": "off"} | environment
     with running([*COMMAND, "serve"], free_port(), **settings) as (_, client):
         yield str(client.base_url).rstrip("/"), key

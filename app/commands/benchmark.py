@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.learning import Backbone, EffortOption, Iterations, Recipe, Seed
 from spred_reid.app.commands.terminal import Json, err, out
-from spred_reid.catalog.errors import InvalidInputError
+from spred_reid.app.commands.updates import Backbone, EffortOption, Iterations, Recipe, Seed
+from spred_reid.common.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from spred_reid.service.lifelong import Results
+    from spred_reid.service.benchmark.lifelong import Results
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -41,10 +41,10 @@ def benchmark(
     Your own installation is not touched.
     """
     from spred_reid.app.commands.plot import draw
-    from spred_reid.catalog.readers.datasets import Dataset
-    from spred_reid.service import lifelong
-    from spred_reid.service.options import Options
-    from spred_reid.service.protocol import Protocol
+    from spred_reid.formats.datasets import Dataset
+    from spred_reid.service.benchmark import lifelong
+    from spred_reid.service.benchmark.splits import Protocol
+    from spred_reid.service.updates.options import Options
 
     if plot.suffix.lower() not in _PLOT_FORMATS or not plot.parent.is_dir():
         raise InvalidInputError(f"Cannot write {plot}. Name a .png, .svg or .pdf in a folder.")
@@ -72,7 +72,7 @@ def benchmark(
     err.print(f"Wrote {plot}.")
 
 
-def _print(results: "Results") -> None:
+def _print(results: Results) -> None:
     names = list(results.nights[-1].scores)
     terminal.print_table(
         ["after", "labels", "gates", "training", "update", *names],

@@ -21,15 +21,17 @@ def create(
     days: Annotated[int | None, typer.Option(min=1, max=36500, help="Until it expires.")] = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    from spred_reid.service import access
+    from spred_reid.service.access import api_keys
 
-    print(access.create_key(terminal.open_installation(), name, role, sites=site or (), days=days))
+    print(
+        api_keys.create_key(terminal.open_installation(), name, role, sites=site or (), days=days)
+    )
 
 
 @keys.command("list")
 def list_keys() -> None:
     """Show every key, but not its secret."""
-    from spred_reid.service import access
+    from spred_reid.service.access import api_keys
 
     terminal.print_table(
         ["name", "role", "sites", "made", "expires", ""],
@@ -42,7 +44,7 @@ def list_keys() -> None:
                 key.expires_at and key.expires_at.date(),
                 "" if key.valid else "revoked" if key.revoked_at else "expired",
             )
-            for key in access.list_keys(terminal.open_installation())
+            for key in api_keys.list_keys(terminal.open_installation())
         ],
     )
 
@@ -50,6 +52,6 @@ def list_keys() -> None:
 @keys.command()
 def revoke(name: str) -> None:
     """End a key, and the sign-ins made with it, at once."""
-    from spred_reid.service import access
+    from spred_reid.service.access import api_keys
 
-    access.revoke_key(terminal.open_installation(), name)
+    api_keys.revoke_key(terminal.open_installation(), name)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from spred_reid.service.lifelong import Results
+from spred_reid.service.benchmark.lifelong import Results
 
 
 def draw(results: Results, path: Path) -> None:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.learning import Iterations
 from spred_reid.app.commands.terminal import Id, Json, err, out
+from spred_reid.app.commands.updates import Iterations
 
 if TYPE_CHECKING:
-    from spred_reid.service.erase import Receipt
+    from spred_reid.service.privacy.erasure import Receipt
 
 holds = typer.Typer(help="Keep crops from expiring and from being erased.", no_args_is_help=True)
 audit = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
@@ -34,7 +34,7 @@ def erase(
     json: Json = False,
 ) -> None:
     """Erase crops, a track, an identity or a batch, for good, and print a receipt."""
-    from spred_reid.service.erase import Target, erase
+    from spred_reid.service.privacy.erasure import Target, erase
 
     home = terminal.open_installation()
     named = {"track": track, "identity": identity, "batch": batch, "site": site, "camera": camera}
@@ -54,11 +54,11 @@ def retrain(
     json: Json = False,
 ) -> None:
     """Learn afresh from the crops that remain, and delete the weights that knew erased ones."""
-    from spred_reid.service import update
-    from spred_reid.service.options import Options
-    from spred_reid.service.retrain import retrain
+    from spred_reid.service.privacy.retrain import retrain
+    from spred_reid.service.updates import runner
+    from spred_reid.service.updates.options import Options
 
-    update.lower_priority()
+    runner.lower_priority()
     with terminal.progress() as report:
         home, options = terminal.open_installation(), Options(iterations=iterations)
         result = retrain(home, options, force=force, report=report, note=err.print)
@@ -76,7 +76,7 @@ def retrain(
 
 def expire() -> None:
     """Apply SPRED_RETENTION_DAYS and SPRED_KEEP_RELEASES now, as servers do every ten minutes."""
-    from spred_reid.service import retention
+    from spred_reid.service.privacy import retention
 
     out.print(f"{retention.tend(terminal.open_installation())} crops expired.")
 
@@ -90,7 +90,7 @@ def add_hold(
     days: Annotated[int, typer.Option(min=1, max=3650)] = 90,
 ) -> None:
     """Hold some crops with their tracks, or a batch."""
-    from spred_reid.service import retention
+    from spred_reid.service.privacy import retention
 
     home = terminal.open_installation()
     made = retention.hold(home, crop or [], batch, case=case, reason=reason, days=days)
@@ -100,7 +100,7 @@ def add_hold(
 @holds.command("list")
 def list_holds() -> None:
     """Show the holds in force."""
-    from spred_reid.service import retention
+    from spred_reid.service.privacy import retention
 
     terminal.print_table(
         ["id", "case", "crops", "until", "by", "reason"],
@@ -121,7 +121,7 @@ def list_holds() -> None:
 @holds.command()
 def lift(hold_id: Id) -> None:
     """End a hold before it expires."""
-    from spred_reid.service import retention
+    from spred_reid.service.privacy import retention
 
     retention.lift(terminal.open_installation(), hold_id)
 
@@ -129,7 +129,7 @@ def lift(hold_id: Id) -> None:
 @audit.command("export")
 def export_audit() -> None:
     """Print the whole log as CSV."""
-    from spred_reid.service.audit import export
+    from spred_reid.service.access.audit import export
 
     sys.stdout.buffer.writelines(block.encode() for block in export(terminal.open_installation()))
 
@@ -137,7 +137,7 @@ def export_audit() -> None:
 @audit.command()
 def verify(json: Json = False) -> None:
     """Check the chain of hashes. It fails if a record was changed or removed."""
-    from spred_reid.service.audit import verify
+    from spred_reid.service.access.audit import verify
 
     log = verify(terminal.open_installation())
     if json:
@@ -149,7 +149,7 @@ def verify(json: Json = False) -> None:
     raise typer.Exit(not log.intact)
 
 
-def _print(receipt: "Receipt") -> None:
+def _print(receipt: Receipt) -> None:
     done = (
         "Would erase"
         if receipt.dry_run

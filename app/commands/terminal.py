@@ -14,9 +14,9 @@ from rich.table import Table
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from spred_reid.service.gates import Gate
+    from spred_reid.common.progress import Report
+    from spred_reid.service.evaluation.gates import Gate
     from spred_reid.service.installation import Installation
-    from spred_reid.service.progress import Report
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]
@@ -32,7 +32,7 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
-def open_installation(*, outdated_too: bool = False, **overrides: object) -> "Installation":
+def open_installation(*, outdated_too: bool = False, **overrides: object) -> Installation:
     """With those settings that are not None in place of the configured ones."""
     from spred_reid.service.installation import Installation
     from spred_reid.service.logs import configure_logs
@@ -51,7 +51,7 @@ def _user() -> str:
 
 
 @contextmanager
-def progress() -> Iterator["Report"]:
+def progress() -> Iterator[Report]:
     """A bar with the time left for each task; in a log, a line at every tenth."""
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     tasks: dict[str, TaskID] = {}
@@ -73,8 +73,8 @@ def progress() -> Iterator["Report"]:
         yield report
 
 
-def print_json(result: "BaseModel | Sequence[BaseModel]", exclude: set[str] | None = None) -> None:
-    def plain(model: "BaseModel") -> object:
+def print_json(result: BaseModel | Sequence[BaseModel], exclude: set[str] | None = None) -> None:
+    def plain(model: BaseModel) -> object:
         return model.model_dump(mode="json", by_alias=True, exclude=exclude)
 
     print(
@@ -92,6 +92,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     out.print(table)
 
 
-def print_gates(gates: Sequence["Gate"]) -> None:
+def print_gates(gates: Sequence[Gate]) -> None:
     words = {True: "passed", False: "FAILED", None: "unmeasured"}
     print_table(["gate", "result", "detail"], [(g.name, words[g.passed], g.detail) for g in gates])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from spred_reid.app.demo.drawing import Camera, Person, photograph
-from spred_reid.catalog.readers.sheets import write_sheet
+from spred_reid.formats.sheets.sheets import write_sheet
 
 CAMERAS = ("entrance", "hall", "stairs", "car-park")
 _START = datetime(2027, 1, 4, 8, tzinfo=UTC)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import ceil, floor
 
-from spred_reid.service.release import ReleaseView
-from spred_reid.service.search import Match
+from spred_reid.service.gallery.search import Match
+from spred_reid.service.releases.reports import ReleaseView
 
 
 @dataclass(frozen=True)

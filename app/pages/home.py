@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import COOKIE, allow
+from spred_reid.app.auth import COOKIE, allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import Home, Live
-from spred_reid.catalog.errors import ForbiddenError
+from spred_reid.app.routes.dependencies import Home, Live
 from spred_reid.catalog.keys import SESSION
-from spred_reid.service import access
-from spred_reid.service.status import status
+from spred_reid.common.errors import ForbiddenError
+from spred_reid.service.access import api_keys
+from spred_reid.service.operations.status import status
 
 router = APIRouter(include_in_schema=False)
 _ANYONE = allow("investigator", "annotator", "camera", "auditor")
@@ -26,7 +26,7 @@ def sign_in(request: Request, home: Home, key: Annotated[str, Form()] = "") -> R
     try:
         if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
             raise ForbiddenError("Another site sent that form. Sign in here instead.")
-        token = access.sign_in(home, key)
+        token = api_keys.sign_in(home, key)
     except ForbiddenError as error:
         return html.render(request, "sign_in", 403, detail=str(error))
     response, seconds = html.go(request, "/"), int(SESSION.total_seconds())
@@ -38,7 +38,7 @@ def sign_in(request: Request, home: Home, key: Annotated[str, Form()] = "") -> R
 
 @router.post("/ui/sign-out", dependencies=[_ANYONE])
 def sign_out(request: Request, home: Home) -> Response:
-    access.sign_out(home, request.cookies.get(COOKIE, ""))
+    api_keys.sign_out(home, request.cookies.get(COOKIE, ""))
     response = html.go(request, html.SIGN_IN)
     response.delete_cookie(COOKIE)
     return response

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import allow
+from spred_reid.app.auth import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import After, Home
+from spred_reid.app.routes.dependencies import After, Home
 from spred_reid.app.routes.identities import Merge, Removal, Rename, Split
-from spred_reid.service import identities
-from spred_reid.service.identities import Detail
+from spred_reid.service.labels import identities
+from spred_reid.service.labels.identities import Detail
 
 router = APIRouter(
     prefix="/ui/identities", include_in_schema=False, dependencies=[allow("annotator")]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import allow
+from spred_reid.app.auth import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import After, Home, Id
-from spred_reid.service import annotation, contradictions
+from spred_reid.app.routes.dependencies import After, Home, Id
+from spred_reid.service.labels import contradictions, queue
 
 router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow("annotator")])
 _AHEAD = 4  # questions on the page, all but the first hidden with their pictures loaded
@@ -16,8 +16,8 @@ _PER_PAGE = 20
 
 @router.get("/label")
 def page(request: Request, home: Home) -> Response:
-    queue = annotation.queue(home, _AHEAD)
-    return html.render(request, "deck" if html.is_scripted(request) else "label", queue=queue)
+    asked = queue.queue(home, _AHEAD)
+    return html.render(request, "deck" if html.is_scripted(request) else "label", queue=asked)
 
 
 @router.get("/contradictions")

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import allow
+from spred_reid.app.auth import allow
 from spred_reid.app.pages import charts, html
-from spred_reid.app.routes.context import Before, Home, Id
+from spred_reid.app.routes.dependencies import Before, Home, Id
 from spred_reid.catalog.tables import MAX_ID, now
-from spred_reid.service import browse, cameras, release, schedule, update
-from spred_reid.service.options import Options
+from spred_reid.service.crops import browse, cameras
+from spred_reid.service.releases import reports
+from spred_reid.service.updates import runner, schedule
+from spred_reid.service.updates.options import Options
 
 router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow()])
 _PER_PAGE = 30
@@ -17,19 +19,19 @@ _PER_PAGE = 30
 
 @router.get("/updates")
 def list_updates(request: Request, home: Home, before: Before = 0) -> Response:
-    found = update.list_updates(home, before=before, limit=_PER_PAGE)
+    found = runner.list_updates(home, before=before, limit=_PER_PAGE)
     due = schedule.next_due(home.settings, now())
     return html.render(request, "updates", found=found, due=due, more=len(found) == _PER_PAGE)
 
 
 @router.post("/updates")
 def start_update(request: Request, home: Home) -> Response:
-    return html.go(request, f"/ui/updates/{update.start(home, Options())}")
+    return html.go(request, f"/ui/updates/{runner.start(home, Options())}")
 
 
 @router.get("/updates/{update_id}")
 def show_update(request: Request, home: Home, update_id: Id) -> Response:
-    found, polled = update.show(home, update_id), html.is_scripted(request)
+    found, polled = runner.show(home, update_id), html.is_scripted(request)
     if polled and found.finished_at:
         return html.refresh()
     return html.render(request, "progress" if polled else "update", update=found)
@@ -37,31 +39,31 @@ def show_update(request: Request, home: Home, update_id: Id) -> Response:
 
 @router.post("/updates/{update_id}/cancel")
 def cancel_update(home: Home, update_id: Id) -> Response:
-    update.cancel(home, update_id)
+    runner.cancel(home, update_id)
     return html.refresh()
 
 
 @router.get("/releases")
 def list_releases(request: Request, home: Home) -> Response:
-    found = release.list_releases(home)
+    found = reports.list_releases(home)
     return html.render(request, "releases", found=found, plot=charts.accuracy(found[-_PER_PAGE:]))
 
 
 @router.get("/releases/{release_id}")
 def show_release(request: Request, home: Home, release_id: Id) -> Response:
-    found, live_id = release.show(home, release_id), home.database.head().release_id
+    found, live_id = reports.show(home, release_id), home.database.head().release_id
     return html.render(request, "release", release=found, live_id=live_id)
 
 
 @router.post("/releases/rollback")
 def rollback(request: Request, home: Home) -> Response:
-    release.rollback(home)
+    reports.rollback(home)
     return html.go(request, "/ui/releases")
 
 
 @router.post("/releases/{release_id}/promote")
 def promote(home: Home, release_id: Id, force: bool = False) -> Response:
-    release.promote(home, release_id, force=force)
+    reports.promote(home, release_id, force=force)
     return html.refresh()
 
 

@@ -4,11 +4,12 @@ from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import allow
+from spred_reid.app.auth import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.context import Before, Home, Id
-from spred_reid.service import audit, erase, retention
-from spred_reid.service.recorder import Action
+from spred_reid.app.routes.dependencies import Before, Home, Id
+from spred_reid.service.access import audit
+from spred_reid.service.audit_writer import Action
+from spred_reid.service.privacy import erasure, retention
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 _PER_PAGE = 50
@@ -47,7 +48,7 @@ def lift(home: Home, hold_id: Id) -> Response:
 
 @router.post("/erasures", dependencies=[allow()])
 def erase_target(
-    request: Request, home: Home, target: Annotated[erase.Target, Form()], dry_run: bool = True
+    request: Request, home: Home, target: Annotated[erasure.Target, Form()], dry_run: bool = True
 ) -> Response:
     """First what would go, with a button to go ahead; then the receipt."""
-    return html.render(request, "receipt", receipt=erase.erase(home, target, dry_run=dry_run))
+    return html.render(request, "receipt", receipt=erasure.erase(home, target, dry_run=dry_run))

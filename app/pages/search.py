@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from spred_reid.app.guard import allow
+from spred_reid.app.auth import allow
 from spred_reid.app.pages import charts, html
-from spred_reid.app.routes.context import Home
+from spred_reid.app.routes.dependencies import Home
 from spred_reid.app.routes.search import Searched
-from spred_reid.service import cameras
-from spred_reid.service.label import CropId
-from spred_reid.service.search import MAX_IMAGES
+from spred_reid.service.crops import cameras
+from spred_reid.service.gallery.search import MAX_IMAGES
+from spred_reid.service.labels.labelling import CropId
 
 router = APIRouter(
     prefix="/ui/search", include_in_schema=False, dependencies=[allow("investigator")]

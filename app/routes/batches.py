@@ -6,15 +6,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, File, Form, Response, UploadFile
 
-from spred_reid.app.guard import allow, require
-from spred_reid.app.routes.context import After, Home, Limit, as_file
+from spred_reid.app.auth import allow, require
+from spred_reid.app.routes.dependencies import After, Home, Limit, as_file
 from spred_reid.catalog.batches import Use
-from spred_reid.catalog.errors import InvalidInputError
 from spred_reid.catalog.keys import Holder
-from spred_reid.catalog.readers import sources
-from spred_reid.catalog.readers.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
-from spred_reid.service import browse, ingest
-from spred_reid.service.intake import Defaults
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.formats import detect
+from spred_reid.formats.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
+from spred_reid.service.crops import browse
+from spred_reid.service.ingest import ingest
+from spred_reid.service.ingest.batch_writer import Defaults
 
 router = APIRouter(prefix="/batches", tags=["crops"])
 Text = Annotated[str | None, Form()]
@@ -53,10 +54,10 @@ def upload(
     """Store crops, which become searchable moments later. The same name again appends."""
     reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     described = (as_file(file) if file else None for file in (manifest, annotations))
-    given = sources.Given(ingest.read_frame, reading, bool(camera), *described)
+    given = detect.Given(ingest.read_frame, reading, bool(camera), *described)
     times = captured_at or [""]
     defaults = Defaults(name, site, use, camera, None if times[1:] else times[0], track)
-    with sources.from_files(list(map(as_file, files)), given) as source:
+    with detect.from_files(list(map(as_file, files)), given) as source:
         if source.names_people:
             require(holder, to="send what labels crops")
         if times[1:]:

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home, Id
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import Home, Id
 from spred_reid.catalog.cameras import Camera
-from spred_reid.service import cameras
+from spred_reid.service.crops import cameras
 
 router = APIRouter(prefix="/cameras", tags=["cameras"])
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Response
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import After, Home, Id, Limit
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import After, Home, Id, Limit
 from spred_reid.indexer import images
-from spred_reid.service import browse
+from spred_reid.service.crops import browse
 
 router = APIRouter(prefix="/crops", tags=["crops"])
 _VIEWERS = allow("annotator", "investigator")

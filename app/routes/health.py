@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home, Live
-from spred_reid.catalog.errors import ForbiddenError
-from spred_reid.service.status import Status, status
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import Home, Live
+from spred_reid.common.errors import ForbiddenError
+from spred_reid.service.operations.status import Status, status
 
 router = APIRouter(tags=["health"])
 _STAFF = allow("investigator", "annotator", "auditor")

@@ -3,11 +3,11 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import After, CropIds, Home, Limit
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import After, CropIds, Home, Limit
 from spred_reid.catalog.batches import DEFAULT_SITE
-from spred_reid.service import identities
-from spred_reid.service.identities import Detail, Summary
+from spred_reid.service.labels import identities
+from spred_reid.service.labels.identities import Detail, Summary
 
 router = APIRouter(prefix="/identities", tags=["identities"], dependencies=[allow("annotator")])
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.exceptions import RequestValidationError
@@ -11,12 +11,12 @@ from pydantic import BaseModel, SkipValidation, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import CSV, Home, Limit, as_file
-from spred_reid.catalog.errors import InvalidInputError
-from spred_reid.catalog.readers.records import Reading
-from spred_reid.service import label, pairs, tasks
-from spred_reid.service.pairs import PairStatement
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import CSV, Home, Limit, as_file
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.formats.records import Reading
+from spred_reid.service.labels import label_studio, labelling, pairs
+from spred_reid.service.labels.pairs import PairStatement
 
 router = APIRouter(prefix="/labels", tags=["labels"], dependencies=[allow("annotator")])
 
@@ -40,7 +40,9 @@ class Pairs(BaseModel):
 
 # FastAPI can describe only one kind of body to a route.
 _BODIES: dict[str, dict[str, object]] = {
-    "application/json": {"labels": {"type": "array", "items": label.Statement.model_json_schema()}},
+    "application/json": {
+        "labels": {"type": "array", "items": labelling.Statement.model_json_schema()}
+    },
     "multipart/form-data": {
         "file": {"type": "string", "format": "binary"},
         **Import.model_json_schema()["properties"],
@@ -53,7 +55,7 @@ _CONTENT = {
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_labels(home: Home, request: Request) -> label.Labelled:
+async def add_labels(home: Home, request: Request) -> labelling.Labelled:
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:
@@ -62,7 +64,7 @@ async def add_labels(home: Home, request: Request) -> label.Labelled:
                 raise InvalidInputError("Send the labels as the file `file`.")
             asked = _validated(lambda: Import.model_validate({k: v for k, v in form.items() if v}))
             return await run_in_threadpool(
-                label.import_labels,
+                labelling.import_labels,
                 home,
                 as_file(file),
                 batch=asked.batch,
@@ -72,13 +74,13 @@ async def add_labels(home: Home, request: Request) -> label.Labelled:
     data = await request.body()
     body = _validated(lambda: Statements.model_validate_json(data))
     rows = dict(enumerate(body.labels, start=1))
-    return await run_in_threadpool(label.add_labels, home, rows)
+    return await run_in_threadpool(labelling.add_labels, home, rows)
 
 
 @router.get("", response_class=StreamingResponse, responses=CSV)
 def export_labels(home: Home) -> StreamingResponse:
     """The labels that stand, as CSV."""
-    return StreamingResponse(label.export_labels(home), media_type="text/csv")
+    return StreamingResponse(labelling.export_labels(home), media_type="text/csv")
 
 
 @router.get(
@@ -91,7 +93,7 @@ def export_tasks(
 ) -> StreamingResponse:
     """A zip of unlabelled crops, with tasks and an interface for Label Studio."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed once sent)
-    tasks.write_tasks(home, spool, batch=batch, limit=limit)
+    label_studio.write_tasks(home, spool, batch=batch, limit=limit)
 
     def blocks() -> Iterator[bytes]:
         with spool:
@@ -102,7 +104,7 @@ def export_tasks(
 
 
 @router.post("/pairs")
-def add_pairs(home: Home, body: Pairs) -> label.Labelled:
+def add_pairs(home: Home, body: Pairs) -> labelling.Labelled:
     """Say whether two crops show one person. A bad row is rejected by number."""
     return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)))
 

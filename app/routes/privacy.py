@@ -4,14 +4,15 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import CSV, Before, CropIds, Home, Id, Limit
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import CSV, Before, CropIds, Home, Id, Limit
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.journal import Record
-from spred_reid.service import audit, erase, retention
-from spred_reid.service.erase import Receipt, Target
-from spred_reid.service.recorder import Action
+from spred_reid.service.access import audit
+from spred_reid.service.audit_writer import Action
+from spred_reid.service.privacy import erasure, retention
+from spred_reid.service.privacy.erasure import Receipt, Target
 
 router = APIRouter(tags=["privacy"])
 _ADMINS, _AUDITORS = [allow()], [allow("auditor")]
@@ -30,12 +31,12 @@ class NewHold(BaseModel):
 @router.post("/erasures", dependencies=_ADMINS)
 def erase_target(home: Home, target: Target, dry_run: bool = False) -> Receipt:
     """Erase crops, a track, an identity or a batch, for good."""
-    return erase.erase(home, target, dry_run=dry_run)
+    return erasure.erase(home, target, dry_run=dry_run)
 
 
 @router.delete("/crops/{crop_id}", dependencies=_ADMINS)
 def erase_crop(home: Home, crop_id: Id, dry_run: bool = False) -> Receipt:
-    return erase.erase(home, Target(crop_ids=[crop_id]), dry_run=dry_run)
+    return erasure.erase(home, Target(crop_ids=[crop_id]), dry_run=dry_run)
 
 
 @router.delete("/identities/{name:path}", dependencies=_ADMINS)
@@ -43,7 +44,7 @@ def erase_identity(
     home: Home, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
 ) -> Receipt:
     """Erase a person's name, and every crop of theirs."""
-    return erase.erase(home, Target(identity=name, site=site), dry_run=dry_run)
+    return erasure.erase(home, Target(identity=name, site=site), dry_run=dry_run)
 
 
 @router.post("/holds", status_code=201, dependencies=[allow("investigator")])

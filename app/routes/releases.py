@@ -4,22 +4,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from spred_reid.app.guard import allow
-from spred_reid.app.routes.context import Home, Id
-from spred_reid.service import release
-from spred_reid.service.release import ReleaseView
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import Home, Id
+from spred_reid.service.releases import reports
+from spred_reid.service.releases.reports import ReleaseView
 
 router = APIRouter(prefix="/releases", tags=["releases"], dependencies=[allow()])
 
 
 @router.get("")
 def list_releases(home: Home) -> list[ReleaseView]:
-    return release.list_releases(home)
+    return reports.list_releases(home)
 
 
 @router.get("/{release_id}")
 def show(home: Home, release_id: Id) -> ReleaseView:
-    return release.show(home, release_id)
+    return reports.show(home, release_id)
 
 
 @router.post("/{release_id}/promote")
@@ -28,16 +28,16 @@ def promote(
     release_id: Id,
     force: Annotated[bool, Query(description="Overrule any failed gate but parity.")] = False,
 ) -> ReleaseView:
-    return release.promote(home, release_id, force=force)
+    return reports.promote(home, release_id, force=force)
 
 
 @router.post("/rollback")
 def rollback(home: Home) -> ReleaseView:
     """Go back to the live release's parent, and set aside the batches learned from since."""
-    return release.rollback(home)
+    return reports.rollback(home)
 
 
 @router.post("/calibrate")
 def calibrate(home: Home) -> ReleaseView:
     """Refit the live release's no-match threshold on the labels there are now."""
-    return release.recalibrate(home)
+    return reports.recalibrate(home)

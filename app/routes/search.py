@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, File, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from spred_reid.app.guard import allow
-from spred_reid.app.queue import Queue
-from spred_reid.app.routes.context import CropIds, Home, Live
+from spred_reid.app.admission import Queue
+from spred_reid.app.auth import allow
+from spred_reid.app.routes.dependencies import CropIds, Home, Live
 from spred_reid.indexer.images import MAX_BYTES
-from spred_reid.service import cases
-from spred_reid.service.label import CropId
-from spred_reid.service.search import MAX_K, Query, Ranking, search
+from spred_reid.service.crops import case_export
+from spred_reid.service.gallery.search import MAX_K, Query, Ranking, search
+from spred_reid.service.labels.labelling import CropId
 
 router = APIRouter(tags=["search"], dependencies=[allow("investigator")])
 
@@ -60,6 +60,6 @@ Searched = Annotated[Ranking, Depends(query)]
 )
 def export(home: Home, body: Case) -> Response:
     """A zip of the images of a case's confirmed hits, with a CSV that describes them."""
-    archive = cases.export(home, body.crop_ids, body.case, body.reason)
+    archive = case_export.export(home, body.crop_ids, body.case, body.reason)
     headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
     return Response(archive, headers=headers, media_type="application/zip")

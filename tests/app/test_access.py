@@ -10,14 +10,16 @@ from sqlalchemy import delete, update
 
 from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import journal, questions, suggestions, tables
-from spred_reid.service import access, audit, embedding, label, pairs
+from spred_reid.service.access import api_keys, audit
+from spred_reid.service.gallery import backfill
+from spred_reid.service.labels import labelling, pairs
 from support import backdate, delete_crop, load_labels, noise, put, reopen
 
 SECRET = "hush"  # in every name at the other site, and nowhere else
 
 
 def bearer(home, role, **terms):
-    return {"Authorization": f"Bearer {access.create_key(home, role, role, **terms)}"}
+    return {"Authorization": f"Bearer {api_keys.create_key(home, role, role, **terms)}"}
 
 
 def test_no_route_shows_or_changes_another_sites_things(trained, connect):
@@ -34,7 +36,7 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
         questions.replace(connection, 1, [(ids[2], ids[3], "join")])
         suggestions.replace(connection, 1, [(ids[2], ids[3], 1)])
         (question,) = questions.available(connection, "nobody", 1)
-    embedding.catch_up(trained)
+    backfill.catch_up(trained)
 
     def state():
         with trained.database.read() as connection:
@@ -97,12 +99,12 @@ def test_a_limited_key_works_at_its_own_site(empty, connect):
 
 @pytest.mark.parametrize("ending", ["revoked", "expired"])
 def test_a_key_that_ends_takes_its_sign_ins_with_it(empty, connect, ending):
-    client, key = connect(empty), access.create_key(empty, "ann", "annotator", days=1)
+    client, key = connect(empty), api_keys.create_key(empty, "ann", "annotator", days=1)
     del client.headers["Authorization"]
     client.post("/ui/sign-in", data={"key": key})
     assert client.get("/crops").is_success
     if ending == "revoked":
-        access.revoke_key(empty, "ann")
+        api_keys.revoke_key(empty, "ann")
     else:
         backdate(empty, tables.api_keys, "expires_at", name="ann")
     assert client.get("/crops").status_code == 401
@@ -157,8 +159,8 @@ def test_who_did_what_is_recorded_without_names_or_pictures(retrained, connect, 
 )
 def test_a_changed_or_removed_record_is_found(anywhere, harm, broken_at):
     put(anywhere, {"a.png": noise(1)})
-    label.add_labels(anywhere, {1: {"crop_id": 1, "identity": "x"}})
-    list(label.export_labels(anywhere))
+    labelling.add_labels(anywhere, {1: {"crop_id": 1, "identity": "x"}})
+    list(labelling.export_labels(anywhere))
     delete_crop(anywhere, 1)
     assert audit.verify(anywhere).intact
     with anywhere.journal.begin() as connection:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from spred_reid.service import access
+from spred_reid.service.access import api_keys
 from support import COMMAND, rows_of
 
 
@@ -23,7 +23,7 @@ def document(home, *arguments):
 
 def test_a_key_is_printed_alone_and_stored_only_as_a_hash(empty):
     key = run(empty, "keys", "create", "gate", "--role", "camera").stdout.removesuffix("\n")
-    assert access.authenticate(empty, key).role == "camera"
+    assert api_keys.authenticate(empty, key).role == "camera"
     assert not any(key.encode() in f.read_bytes() for f in empty.settings.home.glob("catalog.db*"))
 
 

@@ -4,8 +4,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from spred_reid.catalog import journal
-from spred_reid.catalog.errors import ReidError
 from spred_reid.catalog.tables import REVISION, metadata
+from spred_reid.common.errors import ReidError
 from support import reopen
 
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from PIL import Image
 
-from spred_reid.indexer import precisions
+from spred_reid.indexer import quantize
 from spred_reid.indexer.embedder import Embedder, has_gpu
-from spred_reid.indexer.querying import Batcher, QueryEmbedder
-from spred_reid.trainer.backbones import Backbone
-from spred_reid.trainer.export import Served, export
-from spred_reid.trainer.network import Network
+from spred_reid.indexer.query_embedder import Batcher, QueryEmbedder
+from spred_reid.trainer.models.backbones import Backbone
+from spred_reid.trainer.models.export import Served, export
+from spred_reid.trainer.models.network import Network
 from support import encode, wait_for
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (6, 32, 16, 3), np.uint8)
@@ -29,8 +29,8 @@ def exported(tmp_path_factory):
             weight.data += 0.1 * torch.randn_like(weight)
     folder = tmp_path_factory.mktemp("graphs")
     export(network, (32, 16), folder / "float32")
-    assert precisions.to_int8(folder / "float32", folder / "int8")
-    assert precisions.to_float16(folder / "float32", folder / "float16")
+    assert quantize.to_int8(folder / "float32", folder / "int8")
+    assert quantize.to_float16(folder / "float32", folder / "float16")
     return folder, Served(network)(torch.tensor(PIXELS)).detach().numpy()
 
 

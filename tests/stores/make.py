@@ -11,7 +11,10 @@ from pathlib import Path
 
 from spred_reid.app.demo.dataset import write_dataset
 from spred_reid.catalog.tables import REVISION
-from spred_reid.service import access, annotation, backup, identities, retention
+from spred_reid.service.access import api_keys
+from spred_reid.service.labels import identities, queue
+from spred_reid.service.operations import backup
+from spred_reid.service.privacy import retention
 from support import delete_crop, open_home, put_manifest, run_update
 
 with tempfile.TemporaryDirectory() as name:
@@ -20,9 +23,9 @@ with tempfile.TemporaryDirectory() as name:
     home = open_home(folder / "home", min_pending_crops=8).used_by("simulated")
     put_manifest(home, folder / "train.csv", batch="synthetic")
     run_update(home, iterations=20)
-    access.create_key(home, "camera", "camera", sites=["default"])
-    (asked,) = annotation.queue(home, 1).questions
-    annotation.answer(home, asked.id, "same")
+    api_keys.create_key(home, "camera", "camera", sites=["default"])
+    (asked,) = queue.queue(home, 1).questions
+    queue.answer(home, asked.id, "same")
     identities.rename(home, "default", "person-1", "Zoë")
     first, second = sorted({1, 2, 3, 4} - {side.crop.crop_id for side in asked.sides})[:2]
     delete_crop(home, first)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from spred_reid.trainer import losses
-from spred_reid.trainer.memory import Memory
+from spred_reid.trainer.methods import losses
+from spred_reid.trainer.methods.memory_bank import Memory
 
 
 def unit(*rows):

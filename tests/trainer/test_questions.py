@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from spred_reid.indexer.arrays import unit
-from spred_reid.trainer import questions
+from spred_reid.trainer.active_learning import questions
 from spred_reid.trainer.job import UNKNOWN
 from support import unit_rows
 

@@ -8,9 +8,9 @@ import torch
 from torch.nn.functional import normalize
 
 from spred_reid.indexer import metrics
-from spred_reid.trainer import relations
+from spred_reid.trainer.active_learning import relations
+from spred_reid.trainer.active_learning.suggestions import Groups
 from spred_reid.trainer.job import UNKNOWN
-from spred_reid.trainer.suggestions import Groups
 
 
 def sightings(people, each):

@@ -9,14 +9,14 @@ import torch
 from safetensors.torch import save_file
 from torch.nn.functional import conv2d, l1_loss
 
-from spred_reid.service.progress import Meter, quiet
-from spred_reid.trainer.backbones import BACKBONES
+from spred_reid.common.progress import Meter, quiet
+from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.job import UNKNOWN
-from spred_reid.trainer.network import Network
-from spred_reid.trainer.pictures import Pictures
-from spred_reid.trainer.spred import drift, purification, views
-from spred_reid.trainer.spred.danet import DANet, recolour
-from spred_reid.trainer.spred.schedule import paper_schedule
+from spred_reid.trainer.methods.spred import drift, purification, transforms
+from spred_reid.trainer.methods.spred.danet import DANet, recolour
+from spred_reid.trainer.methods.spred.schedule import paper_schedule
+from spred_reid.trainer.models.backbones import BACKBONES
+from spred_reid.trainer.models.network import Network
 
 _ = UNKNOWN
 
@@ -86,7 +86,7 @@ def test_the_resnet_ends_in_a_16_by_8_map_under_generalised_mean_pooling():
 def test_the_sampler_pairs_a_crop_with_other_cameras_and_skips_a_lone_crop():
     classes = np.array([0, 0, 0, 1, 1, 2, _])
     cameras = np.array([1, 1, 2, 1, 1, 1, 1])
-    for rows in islice(views.batches(classes, cameras, 128, np.random.default_rng(0)), 30):
+    for rows in islice(transforms.batches(classes, cameras, 128, np.random.default_rng(0)), 30):
         crossing, staying = sorted(rows.reshape(2, 4), key=min)
         assert cameras[crossing[0]] not in cameras[crossing[1:]]
         assert sorted(np.bincount(staying)[3:]) == [1, 3]
@@ -95,7 +95,7 @@ def test_the_sampler_pairs_a_crop_with_other_cameras_and_skips_a_lone_crop():
 def test_only_the_strong_view_changes_colours_and_it_always_has_a_grey_square():
     torch.manual_seed(0)
     picture = torch.randint(10, 100, (3, 256, 128), dtype=torch.uint8)
-    weak, strong = views.weak_and_strong((256, 128))
+    weak, strong = transforms.weak_and_strong((256, 128))
     assert all(10 <= (view := weak(picture)).min() <= view.max() < 100 for _draw in range(20))
     drawn = [strong(picture) for _draw in range(150)]
     assert all((view == 127).all(dim=0).sum() >= 32 * 32 for view in drawn)
@@ -104,7 +104,7 @@ def test_only_the_strong_view_changes_colours_and_it_always_has_a_grey_square():
 
 def test_the_standard_view_erases_half_the_pictures():
     torch.manual_seed(0)
-    (view,) = views.standard((64, 32))
+    (view,) = transforms.standard((64, 32))
     erased = [view(torch.ones(3, 64, 32, dtype=torch.uint8)).max() == 152 for _draw in range(200)]
     assert 75 < sum(erased) < 125
 

@@ -2,8 +2,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from spred_reid.trainer import tracks
-from spred_reid.trainer.pictures import Pictures
+from spred_reid.trainer.data import frames
+from spred_reid.trainer.data.dataset import Pictures
 
 
 def flat(shade):
@@ -12,16 +12,16 @@ def flat(shade):
 
 def test_a_frame_is_taken_from_each_look_before_a_second_from_any():
     shades = [10, 11, 12, 13, 14, 100, 101, 102, 200, 201]
-    chosen = tracks.representative([flat(shade) for shade in shades], 3)
+    chosen = frames.representative([flat(shade) for shade in shades], 3)
     assert sorted(shades[place] // 100 for place in chosen) == [0, 1, 2]
 
 
 def test_the_first_frame_is_typical_rather_than_the_one_where_the_tracker_slipped():
-    assert tracks.representative([flat(shade) for shade in (255, 10, 11, 12, 9)], 1) == [2]
+    assert frames.representative([flat(shade) for shade in (255, 10, 11, 12, 9)], 1) == [2]
 
 
 def test_identical_frames_are_not_chosen_twice():
-    assert sorted(tracks.representative([flat(5)] * 6, 4)) == [0, 1, 2, 3]
+    assert sorted(frames.representative([flat(5)] * 6, 4)) == [0, 1, 2, 3]
 
 
 def test_a_track_is_embedded_as_the_mean_of_its_frames_and_drawn_from_all(tmp_path):

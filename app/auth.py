@@ -1,0 +1,119 @@
+"""Who may come in, and with how much. A stranger is turned away before the body is read."""
+
+import time
+from math import ceil
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from spred_reid.app.pages import html
+from spred_reid.app.problems import problem
+from spred_reid.catalog.keys import Holder, Role
+from spred_reid.common.errors import ForbiddenError
+from spred_reid.service.access import api_keys
+from spred_reid.service.installation import Installation
+
+STATIC = "/static"
+PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", html.SIGN_IN}
+COOKIE = "spred_session"
+_PUBLIC_MIB = 1
+_PARSED_MIB = 16  # of JSON or a plain form, which takes many times its size in memory
+_SCHEME = HTTPBearer(auto_error=False, description="A key from `spred-reid keys create`.")
+
+
+class Guard:
+    """Requires a key or a sign-in on each path that is not public, so no route can forget to."""
+
+    def __init__(self, app: ASGIApp, installation: Installation) -> None:
+        self._app, self._installation = app, installation
+        self._limit = RateLimitItemPerMinute(installation.settings.rate_limit)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if path in PUBLIC or path.startswith((f"{STATIC}/", f"{html.ASSETS}/")):
+            return await self._app(scope, _limited(request, _PUBLIC_MIB), send)
+        try:
+            refusal = await self._admit(request)
+        except ConnectionError as error:
+            refusal = problem(503, str(error))
+        if refusal:
+            return await refusal(scope, receive, send)
+        limit = self._installation.settings.max_upload_mib
+        if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+            limit = min(limit, _PARSED_MIB)
+        return await self._app(scope, _limited(request, limit), send)
+
+    async def _admit(self, request: Request) -> Response | None:
+        """Note who is calling, or give the refusal."""
+        scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
+        holder = None
+        if scheme.lower() == "bearer":
+            holder = await run_in_threadpool(api_keys.authenticate, self._installation, key)
+        elif token := request.cookies.get(COOKIE):
+            holder = await run_in_threadpool(api_keys.resume, self._installation, token)
+            if holder and request.method not in {"GET", "HEAD"} and not html.is_scripted(request):
+                return problem(403, "Only this site's own pages may act on a sign-in. Send a key.")
+        if holder and not self._limiter.hit(self._limit, holder.name):
+            resets = self._limiter.get_window_stats(self._limit, holder.name).reset_time
+            detail = f"This key may make {self._limit.amount} requests a minute. Slow down."
+            return problem(429, detail, {"Retry-After": str(max(1, ceil(resets - time.time())))})
+        if holder:
+            request.scope["holder"] = holder
+            return None
+        if html.is_page(request):
+            return html.go(request, html.SIGN_IN)
+        detail = (
+            "The key is missing, unknown, expired or revoked. Send `Authorization: Bearer KEY`, "
+            "with a key from `spred-reid keys create`."
+        )
+        return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _limited(request: Request, mebibytes: int) -> Receive:
+    declared, received = int(request.headers.get("content-length", 0)), 0
+
+    def check_size() -> None:
+        if max(declared, received) > mebibytes * 2**20:
+            raise HTTPException(413, f"The request is over {mebibytes} MiB. Send it in parts")
+
+    async def receive() -> Message:
+        nonlocal received
+        check_size()
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check_size()
+        return message
+
+    return receive
+
+
+def require(holder: Holder, *roles: Role, to: str = "do this") -> None:
+    """An admin may do everything."""
+    if holder.role not in {"admin", *roles}:
+        raise ForbiddenError(
+            f"The role {holder.role} may not {to}. Use a key with the role "
+            f"{' or '.join([*roles, 'admin'])}."
+        )
+
+
+def allow(*roles: Role) -> Any:
+    """A dependency that admits these roles, and gives the key's holder."""
+
+    async def admit(request: Request, _documented: Annotated[object, Depends(_SCHEME)]) -> Holder:
+        holder: Holder = request.scope["holder"]
+        require(holder, *roles)
+        return holder
+
+    return Depends(admit)

@@ -1,0 +1,95 @@
+"""Getting crops in."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.terminal import DryRun, Encoding, IdentityField, Json, out
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.formats.records import PER_TRACK, DateOrder, Layout, Reading, Split
+
+if TYPE_CHECKING:
+    from spred_reid.service.ingest.ingest import Ingested
+
+
+def ingest(
+    path: Annotated[Path, typer.Argument(help="A folder, archive, manifest, video or image.")],
+    batch: Annotated[str | None, typer.Option(help="Made from the path unless given.")] = None,
+    site: Annotated[str | None, typer.Option(help="`default` unless given.")] = None,
+    camera: Annotated[str | None, typer.Option(help="For crops that name none.")] = None,
+    use: Annotated[
+        Literal["both", "train", "search"] | None, typer.Option(help="`both` unless given.")
+    ] = None,
+    layout: Annotated[Layout, typer.Option(help="What the folders, or names, stand for.")] = "auto",
+    split: Annotated[Split | None, typer.Option(help="Only this part of a data set.")] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(help="MOT, CVAT or Label Studio boxes to cut out of PATH.")
+    ] = None,
+    per_track: Annotated[int, typer.Option(min=0, help="Boxes kept; 0 keeps all.")] = PER_TRACK,
+    captured_at: Annotated[
+        str | None, typer.Option(help="For crops that have no time; when a recording starts.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(min=0.001, max=10_000, help="Of frames.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="In a manifest.")] = None,
+    encoding: Encoding = None,
+    identity_field: IdentityField = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Go on taking a folder's new files.")
+    ] = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> None:
+    """Store crops and make them searchable.
+
+    A manifest has the columns file and camera, and may have captured_at, track and identity.
+    """
+    from spred_reid.formats import detect, files
+    from spred_reid.service.gallery import backfill
+    from spred_reid.service.ingest.batch_writer import Defaults
+    from spred_reid.service.ingest.folder_watch import Watcher
+    from spred_reid.service.ingest.ingest import batch_name_for, ingest, read_frame
+
+    home = terminal.open_installation()
+    defaults = Defaults(batch or batch_name_for(path, site), site, use, camera, captured_at)
+    if watch:
+        if dry_run or annotations:
+            raise InvalidInputError("--watch takes neither --dry-run nor --annotations. Drop one.")
+        for result in Watcher(home, path, defaults, layout).forever():
+            backfill.catch_up(home)
+            _print(result, json)
+    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
+    boxes = files.on_disk(annotations) if annotations else None
+    given = detect.Given(read_frame, reading, bool(camera), annotations=boxes)
+    with detect.from_path(path, given) as source, terminal.progress() as report:
+        result = ingest(home, source, defaults, report=report, dry_run=dry_run)
+        if not dry_run:
+            backfill.catch_up(home, report)
+    _print(result, json)
+    if not result.accepted + result.duplicates:
+        raise typer.Exit(terminal.NOTHING_USABLE)
+
+
+def _print(result: Ingested, json: bool) -> None:
+    if json:
+        unwanted = {
+            "crop_ids",
+            *(name for name in ("left_out", "understood") if not getattr(result, name)),
+        }
+        return terminal.print_json(result, exclude=unwanted)
+    for rejected in result.rejected:
+        out.print(f"Rejected {rejected.file!r}: {rejected.reason}", soft_wrap=True)
+    for reason, count in result.left_out.items():
+        out.print(f"Left out {count}: {reason}.")
+    if seen := result.understood:
+        cameras = ", ".join(f"{name} ({count})" for name, count in sorted(seen.cameras.items()))
+        times = f", from {seen.first_at} to {seen.last_at}" if seen.first_at else ", undated"
+        out.print(f"Read as {seen.format}, for the site {seen.site}. Cameras: {cameras or 'none'}.")
+        out.print(f"{seen.tracks} tracks and {seen.identities} identities{times}. It begins:")
+        columns = ["file", "camera", "captured_at", "track", "identity"]
+        terminal.print_table(columns, [[getattr(row, c) for c in columns] for row in seen.sample])
+    return out.print(
+        f"Batch {result.batch}: {result.accepted} accepted, {result.duplicates} duplicates, "
+        f"{len(result.rejected)} rejected.{' Nothing was stored.' if seen else ''}"
+    )

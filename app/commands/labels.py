@@ -1,0 +1,105 @@
+"""Labels and batches."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.terminal import DryRun, Encoding, IdentityField, Json, out
+from spred_reid.formats.records import Reading
+
+labels = typer.Typer(help="Import and export labels.", no_args_is_help=True)
+batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
+
+
+@labels.command("import")
+def import_labels(
+    file: Annotated[
+        Path, typer.Argument(help="A sheet of file and identity, or a Label Studio or CVAT export.")
+    ],
+    batch: Annotated[str | None, typer.Option(help="Look for the files in this batch.")] = None,
+    encoding: Encoding = None,
+    identity_field: IdentityField = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> None:
+    """Record who crops show."""
+    from spred_reid.formats.files import on_disk
+    from spred_reid.service.labels import labelling
+
+    with terminal.progress() as report:
+        result = labelling.import_labels(
+            terminal.open_installation(),
+            on_disk(file),
+            batch=batch,
+            reading=Reading(encoding=encoding, identity_field=identity_field),
+            report=report,
+            dry_run=dry_run,
+        )
+    if json:
+        terminal.print_json(result)
+    else:
+        for rejected in result.rejected:
+            out.print(f"Rejected row {rejected.row}: {rejected.reason}", soft_wrap=True)
+        if result.understood:
+            rows = [(row.row, row.crop_id, row.identity) for row in result.understood]
+            terminal.print_table(["row", "crop", "identity"], rows)
+        stored = " Nothing was stored." if dry_run else ""
+        out.print(f"{result.accepted} labels accepted, {len(result.rejected)} rejected.{stored}")
+    if not result.accepted:
+        raise typer.Exit(terminal.NOTHING_USABLE)
+
+
+@labels.command("tasks")
+def export_tasks(
+    file: Annotated[typer.FileBinaryWrite, typer.Argument(help="The zip to write.")],
+    batch: str | None = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**7)] = 1000,
+) -> None:
+    """Write the newest unlabelled crops, with tasks and an interface for Label Studio."""
+    from spred_reid.service.labels.label_studio import write_tasks
+
+    count = write_tasks(terminal.open_installation(), file, batch=batch, limit=limit)
+    terminal.err.print(f"Wrote {count} tasks.")
+
+
+@labels.command("export")
+def export_labels() -> None:
+    """Print the labels that stand, as CSV."""
+    from spred_reid.service.labels import labelling
+
+    for block in labelling.export_labels(terminal.open_installation()):
+        sys.stdout.buffer.write(block.encode())
+
+
+@batches.command("list")
+def list_batches(json: Json = False) -> None:
+    """Show every batch."""
+    from spred_reid.service.crops import browse
+
+    found = browse.list_batches(terminal.open_installation())
+    if json:
+        terminal.print_json(found)
+    else:
+        terminal.print_table(
+            ["batch", "site", "use", "crops", ""],
+            [(b.name, b.site, b.use, b.crops, "set aside" if b.set_aside else "") for b in found],
+        )
+
+
+@batches.command()
+def set_aside(name: str) -> None:
+    """Keep a batch out of training and the gates. It stays searchable."""
+    from spred_reid.service.crops import browse
+
+    browse.set_batch_aside(terminal.open_installation(), name, aside=True)
+
+
+@batches.command()
+def let_in(name: str) -> None:
+    """Let a batch that was set aside train again."""
+    from spred_reid.service.crops import browse
+
+    browse.set_batch_aside(terminal.open_installation(), name, aside=False)

@@ -1,0 +1,77 @@
+"""Searching, and measuring how well it works."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.terminal import Json, out
+
+
+def query(
+    image: Annotated[list[Path], typer.Argument(help="One or more crops of one person.")],
+    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many crops to return.")] = 10,
+    site: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    camera: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    since: str | None = None,
+    until: str | None = None,
+    rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
+    group: Annotated[Literal["track"] | None, typer.Option(help="One crop of each.")] = None,
+    case: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
+    reason: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
+    json: Json = False,
+) -> None:
+    """Rank the stored crops by likeness to a person."""
+    from spred_reid.formats.files import read_file
+    from spred_reid.indexer.images import MAX_BYTES
+    from spred_reid.service.gallery.live import LiveGallery
+    from spred_reid.service.gallery.search import Query, search
+
+    images = [(str(path), read_file(path, MAX_BYTES + 1)) for path in image]
+    asked = Query(
+        images, (), k, site or (), camera or (), since, until, rerank, group, case, reason
+    )
+    ranking = search(LiveGallery(terminal.open_installation(), once=True), asked)
+    if json:
+        return terminal.print_json(ranking)
+    terminal.print_table(
+        ["rank", "score", "crop", "file", "site", "camera", "captured", "identity"],
+        [
+            (
+                m.rank,
+                f"{m.score:.3f}",
+                m.crop_id,
+                m.file,
+                m.site,
+                m.camera,
+                m.captured_at,
+                m.identity,
+            )
+            for m in ranking.matches
+        ],
+    )
+    return out.print(
+        f"{ranking.verdict}, among {ranking.searched} crops; release {ranking.release}."
+    )
+
+
+def evaluate(
+    queries: Annotated[Path, typer.Argument(metavar="QUERY.csv")],
+    gallery: Annotated[Path, typer.Argument(metavar="GALLERY.csv")],
+    release: Annotated[int | None, typer.Option(help="The live one unless given.")] = None,
+    json: Json = False,
+) -> None:
+    """Score a release on manifests with the columns file, camera and identity. Stores nothing."""
+    from spred_reid.service.evaluation.test_set import evaluate
+
+    home = terminal.open_installation()
+    with terminal.progress() as report:
+        result = evaluate(home, queries, gallery, release_id=release, report=report)
+    if json:
+        return terminal.print_json(result)
+    return out.print(
+        f"Release {result.release}: mAP {result.mean_average_precision:.1f}, Rank-1 "
+        f"{result.rank1:.1f} over {result.queries} queries. Skipped {result.skipped} with no true "
+        "match in another camera."
+    )

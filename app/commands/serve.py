@@ -1,0 +1,52 @@
+"""Running servers and workers."""
+
+import os
+import signal
+import tempfile
+from typing import Annotated
+
+import typer
+
+from spred_reid.app.commands import terminal
+
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+def serve(
+    host: str = "127.0.0.1", port: Port = 8000, workers: Annotated[int, typer.Option(min=1)] = 1
+) -> None:
+    """Serve the HTTP API, and run the nightly update."""
+    import uvicorn
+
+    from spred_reid.service.device import uses_gpu
+
+    # A bad setting should fail here, in a sentence, and not in each worker.
+    settings = terminal.open_installation().settings
+    if settings.device == "cuda":
+        uses_gpu(settings)
+    with tempfile.TemporaryDirectory(prefix="spred-metrics-") as shared:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+            os.environ["SPRED_CORES"] = str(-(settings.usable_cores // -workers))
+        uvicorn.run(
+            "spred_reid.app.api:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            timeout_worker_healthcheck=60,  # loading the native libraries holds a worker up
+        )
+
+
+def worker() -> None:
+    """Run the updates that servers with SPRED_USE_WORKER queue."""
+    from spred_reid.app.scheduler import start_scheduler
+    from spred_reid.service.device import uses_gpu
+    from spred_reid.service.updates.worker import work
+
+    home = terminal.open_installation()
+    uses_gpu(home.settings)  # fails now, and not at night, if CUDA is demanded and absent
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C
+    start_scheduler(home.used_by("system"), nightly=False)
+    work(home.used_by("system"))

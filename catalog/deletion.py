@@ -1,0 +1,182 @@
+"""Find crops that are to go, and delete them with all that was derived from them."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import batched
+
+from sqlalchemy import Connection, delete, exists, func, insert, select, tuple_, update
+
+from spred_reid.catalog import holds, packs
+from spred_reid.catalog.database import PER_STATEMENT, read_head
+from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.tables import (
+    anchors,
+    batches,
+    cameras,
+    crops,
+    filenames,
+    head,
+    identities,
+    labels,
+    now,
+    pairs,
+    release_crops,
+    scratch_crops,
+    sites,
+    tombstones,
+    tracks,
+)
+
+OF_A_NAME = b"name:"
+_TOMBSTONES_KEPT = timedelta(days=7)  # far longer than any index lags behind
+
+
+def name_hash(site: str, name: str) -> bytes:
+    return OF_A_NAME + hashlib.sha256(f"{site}\n{name}".encode()).digest()
+
+
+def with_their_tracks(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
+    found = set(crop_ids)
+    for chunk in batched(crop_ids, PER_STATEMENT):
+        theirs = select(crops.c.track_id).where(crops.c.id.in_(chunk)).correlate(None)
+        found.update(connection.scalars(select(crops.c.id).where(crops.c.track_id.in_(theirs))))
+    return found
+
+
+def copies(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
+    """Other crops with the very same bytes, from another camera or time."""
+    found: set[int] = set()
+    for chunk in batched(crop_ids, PER_STATEMENT):
+        digests = select(crops.c.digest).where(crops.c.id.in_(chunk)).correlate(None)
+        found.update(connection.scalars(select(crops.c.id).where(crops.c.digest.in_(digests))))
+    return found.difference(crop_ids)
+
+
+def of_identity(connection: Connection, identity_id: int) -> set[int]:
+    query = select(crops.c.id).join(labels, labels.c.crop_id == crops.c.id)
+    labelled = query.where(labels.c.identity_id == identity_id, labels.c.id == STANDING)
+    return with_their_tracks(connection, connection.scalars(labelled).all())
+
+
+def of_batch(connection: Connection, batch_id: int) -> set[int]:
+    return set(connection.scalars(select(crops.c.id).where(crops.c.batch_id == batch_id)))
+
+
+def tracks_named(
+    connection: Connection, name: str, site: str | None, batch: str | None, camera: str | None
+) -> dict[tuple[str, str], list[int]]:
+    """The crops of each track of that name, by its batch and camera."""
+    query = (
+        select(batches.c.name, cameras.c.name, crops.c.id)
+        .select_from(tracks.join(batches).join(sites))
+        .join(cameras, cameras.c.id == tracks.c.camera_id)
+        .join(crops, crops.c.track_id == tracks.c.id)
+    )
+    wanted = ((tracks, name), (sites, site), (batches, batch), (cameras, camera))
+    found: dict[tuple[str, str], list[int]] = {}
+    for its_batch, its_camera, crop_id in connection.execute(
+        query.where(*(table.c.name == value for table, value in wanted if value))
+    ):
+        found.setdefault((its_batch, its_camera), []).append(crop_id)
+    return found
+
+
+def fingerprints(connection: Connection, crop_ids: Sequence[int]) -> dict[int, bytes]:
+    query = select(crops.c.id, crops.c.fingerprint)
+    parts = (
+        connection.execute(query.where(crops.c.id.in_(chunk)))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
+    return {crop_id: fingerprint for part in parts for crop_id, fingerprint in part}
+
+
+def stored_by(connection: Connection, times: Mapping[bytes, datetime]) -> list[int]:
+    """The crops with those fingerprints that had arrived by those times."""
+    query = select(crops.c.id, crops.c.fingerprint, crops.c.created_at)
+    rows = connection.execute(query.where(crops.c.fingerprint.in_(times)))
+    return [crop_id for crop_id, fingerprint, arrived in rows if arrived <= times[fingerprint]]
+
+
+def expired(connection: Connection, cutoff: datetime, *, after: int, limit: int) -> Sequence[int]:
+    """Captured before the cutoff and not held. Arrival counts too, for a missing or wild time."""
+    old = (crops.c.captured_at < cutoff) | (crops.c.created_at < cutoff)
+    query = select(crops.c.id).where(crops.c.id > after, old, ~holds.HELD).order_by(crops.c.id)
+    return connection.scalars(query.limit(limit)).all()
+
+
+def in_scratch(connection: Connection, crop_ids: Sequence[int]) -> bool:
+    """Whether an update has copies of any of them."""
+    found = (
+        exists().where(scratch_crops.c.crop_id.in_(chunk))
+        for chunk in batched(crop_ids, PER_STATEMENT)
+    )
+    return any(connection.scalar(select(condition)) for condition in found)
+
+
+def remove(connection: Connection, crop_ids: Sequence[int]) -> None:
+    """Delete a chunk of crops, with their vectors and anchors, and queue their images to go."""
+    going = crops.c.id.in_(crop_ids)
+    rows = connection.execute(select(crops.c.id, crops.c.blob, crops.c.track_id).where(going)).all()
+    if not rows:
+        return
+    track_ids = {track_id for *_, track_id in rows if track_id}
+    _hand_over(connection, crop_ids, track_ids)
+    theirs = select(release_crops.c.release_id, release_crops.c.anchor)
+    theirs = theirs.where(release_crops.c.crop_id.in_(crop_ids))
+    connection.execute(
+        delete(anchors).where(tuple_(anchors.c.release_id, anchors.c.number).in_(theirs))
+    )
+    connection.execute(delete(crops).where(going))
+    has_crops = exists().where(crops.c.track_id == tracks.c.id)
+    connection.execute(delete(tracks).where(tracks.c.id.in_(track_ids), ~has_crops))
+    change = read_head(connection).change
+    connection.execute(insert(tombstones), [{"crop_id": row.id, "change": change} for row in rows])
+    packs.mark_stale(connection, {row.blob for row in rows})
+
+
+def remove_identities(connection: Connection, times: Mapping[bytes, datetime]) -> None:
+    """Those whose names have these hashes, and who had been named by those times."""
+    query = select(identities.c.id, sites.c.name, identities.c.name, identities.c.created_at)
+    for identity_id, site, name, named in connection.execute(query.join(sites)).all():
+        if (erased := times.get(name_hash(site, name))) and named <= erased:
+            # A label that was overruled by one of theirs must not come to stand again.
+            theirs = update(labels).where(labels.c.identity_id == identity_id)
+            connection.execute(theirs.values(identity_id=None))
+            connection.execute(delete(identities).where(identities.c.id == identity_id))
+
+
+def remove_leftovers(connection: Connection) -> None:
+    """The names of people, and the batches, of which no crop is left; and old tombstones."""
+    unused = (
+        ~exists().where(column == identities.c.id)
+        for column in (labels.c.identity_id, labels.c.previous_id)
+    )
+    connection.execute(delete(identities).where(*unused))
+    empty = (~exists().where(table.c.batch_id == batches.c.id) for table in (crops, filenames))
+    connection.execute(delete(batches).where(*empty))
+    connection.execute(delete(tombstones).where(tombstones.c.at < now() - _TOMBSTONES_KEPT))
+
+
+def erased_through(connection: Connection) -> int:
+    return int(connection.execute(select(head.c.erased_through)).scalar_one())
+
+
+def mark_erased(connection: Connection, through: int) -> None:
+    connection.execute(update(head).values(erased_through=through))
+
+
+def _hand_over(connection: Connection, crop_ids: Sequence[int], track_ids: Collection[int]) -> None:
+    """What was said of a track through a crop that goes is moved to one that stays."""
+    staying = select(crops.c.track_id, func.max(crops.c.id)).group_by(crops.c.track_id)
+    staying = staying.where(crops.c.track_id.in_(track_ids), crops.c.id.not_in(crop_ids))
+    heirs = dict(connection.execute(staying).all())
+    for column in (labels.c.crop_id, pairs.c.first_id, pairs.c.second_id) if heirs else ():
+        named = select(crops.c.id, crops.c.track_id).where(
+            crops.c.id.in_(crop_ids), exists().where(column == crops.c.id)
+        )
+        for crop_id, track_id in connection.execute(named).all():
+            if track_id in heirs:
+                connection.execute(
+                    update(column.table).where(column == crop_id).values({column: heirs[track_id]})
+                )

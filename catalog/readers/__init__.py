@@ -1,1 +1,0 @@
-"""Users' files, in the formats that they come in, read into plain records."""

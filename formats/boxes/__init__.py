@@ -1,0 +1,1 @@
+"""Boxes from trackers and annotation tools, and the frames that they are cut out of."""

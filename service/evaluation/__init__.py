@@ -1,0 +1,1 @@
+"""Measuring a model: the held-out people, the five gates, and test sets."""

@@ -1,0 +1,119 @@
+"""Score a release on a test set, storing nothing."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import batched
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from spred_reid.catalog import embeddings, releases
+from spred_reid.catalog.releases import Release
+from spred_reid.common.errors import InvalidInputError, NoReleaseError
+from spred_reid.common.progress import Meter, Report, quiet
+from spred_reid.formats.records import Entry
+from spred_reid.formats.sheets import manifests
+from spred_reid.indexer import metrics
+from spred_reid.indexer.arrays import Vectors, unit
+from spred_reid.service.ingest.batch_writer import read_image
+from spred_reid.service.installation import Installation
+from spred_reid.service.storage import artifacts
+
+
+class Evaluation(BaseModel):
+    release: int
+    mean_average_precision: float = Field(serialization_alias="mAP")
+    rank1: float
+    queries: int
+    skipped: int
+    """Queries whose person is not in the gallery under another camera."""
+
+
+class TestSet:
+    """Queries and a gallery of known people, checked before any minutes are spent on embedding."""
+
+    def __init__(self, queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
+        self._entries, self._queries = [*queries, *gallery], len(queries)
+        for entry in self._entries:
+            entry.read(1)
+        _check_scorable(queries, gallery)
+
+    def score(
+        self, installation: Installation, *, release_id: int | None = None, report: Report = quiet
+    ) -> Evaluation:
+        """mAP and Rank-1 in percent, through the graph that is served."""
+        with installation.database.read() as connection:
+            release = (
+                releases.live(connection)
+                if release_id is None
+                else releases.get(connection, release_id)
+            )
+        if release is None:
+            raise NoReleaseError
+
+        entries = self._entries
+        sightings = metrics.Sightings(
+            embed_entries(installation, release, entries, report),
+            np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
+            np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
+        )
+        asks = np.arange(len(entries)) < self._queries
+        scores = metrics.score(sightings[asks], sightings[~asks])
+        return Evaluation(
+            release=release.id,
+            mean_average_precision=round(scores.average_precision.mean(), 2),
+            rank1=round(scores.rank1.mean(), 2),
+            queries=len(scores.rank1),
+            skipped=self._queries - len(scores.rank1),
+        )
+
+
+def evaluate(
+    installation: Installation,
+    query_manifest: Path,
+    gallery_manifest: Path,
+    *,
+    release_id: int | None = None,
+    report: Report = quiet,
+) -> Evaluation:
+    queries, gallery = (
+        list(manifests.on_this_machine(path, ["camera", "identity"]).entries)
+        for path in (query_manifest, gallery_manifest)
+    )
+    return TestSet(queries, gallery).score(installation, release_id=release_id, report=report)
+
+
+def _check_scorable(queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:
+    seen_by: dict[str | None, set[str | None]] = {}
+    for entry in gallery:
+        seen_by.setdefault(entry.identity, set()).add(entry.camera)
+    if not any(query.identity in seen_by for query in queries):
+        raise InvalidInputError(
+            f"None of the {len(queries)} queries has its identity in the gallery, so there is "
+            "nothing to score. Check that both files spell identities alike."
+        )
+    if not any(seen_by.get(query.identity, set()) - {query.camera} for query in queries):
+        raise InvalidInputError(
+            "Every true match is from its query's own camera, and the cross-camera rule removes "
+            "those. Add crops of the same people from a second camera."
+        )
+
+
+def embed_entries(
+    installation: Installation, release: Release, entries: Sequence[Entry], report: Report
+) -> Vectors:
+    """Embed the files. One that is also in the live gallery has its vector there already."""
+    embedder = artifacts.embedder(installation, release)
+    meter = Meter(report, "Embedding", len(entries))
+    vectors = []
+    for chunk in batched(entries, embedder.appetite):
+        files = [read_image(entry) for entry in chunk]
+        digests = [hashlib.sha256(data).digest() for data in files]
+        with installation.database.read() as connection:
+            known = embeddings.by_digest(connection, release.id, digests)
+        new = {key: data for key, data in zip(digests, files, strict=True) if key not in known}
+        known.update(zip(new, embedder.embed_files(new.values()), strict=True))
+        vectors += [known[digest] for digest in digests]
+        meter.advance(len(chunk))
+    return unit(np.array(vectors))

@@ -1,0 +1,1 @@
+"""Embedding stored crops, keeping the index current, and searching it."""

@@ -1,0 +1,1 @@
+"""Storing uploaded crops. `gallery.backfill` then embeds them, which makes them searchable."""

@@ -1,0 +1,1 @@
+"""What people say about crops: identities, pair labels and the annotation queue."""

@@ -1,0 +1,81 @@
+"""The state of an installation at a glance."""
+
+from datetime import datetime
+from importlib.metadata import version
+
+from pydantic import BaseModel
+
+from spred_reid.catalog import crops, updates
+from spred_reid.catalog.tables import now
+from spred_reid.common.errors import ReidError
+from spred_reid.service.device import uses_gpu
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.installation import Installation
+from spred_reid.service.updates import runner, schedule
+from spred_reid.service.updates.runner import UpdateView
+
+
+class Serving(BaseModel):
+    """What this process really uses, read from the loaded model."""
+
+    provider: str
+    precision: str
+    index: str
+    indexed: int
+    calibrated: bool
+
+
+class Status(BaseModel):
+    version: str
+    release: int | None
+    device: str
+    catalogue: str
+    blobs: str
+    serving: Serving | None
+    counts: dict[str, int]
+    last_update: UpdateView | None
+    next_update: datetime | None
+    schedule: str
+    timezone: str
+    warnings: list[str]
+
+
+def status(live: LiveGallery, caller: Installation | None = None) -> Status:
+    """A caller who is limited to some sites sees their counts, and nothing of updates."""
+    installation, settings = caller or live.installation, live.installation.settings
+    with installation.database.read() as connection:
+        counts = crops.counts(connection)
+        last = None if installation.sites else updates.latest(connection)
+    try:
+        gallery = live.current()
+    except ReidError, ConnectionError:  # none is live, or the warnings say why it will not load
+        gallery = None
+    on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
+    failure = live.load_failure
+    warnings = [str(failure)] if failure else []
+    if settings.device == "auto" and not on_gpu:
+        warnings.append("No usable CUDA device was found, so everything runs on the CPU.")
+    if last and last.state == "queued" and last.heartbeat_at is None:
+        warnings.append(f"Update {last.id} waits for `spred-reid worker` to take it.")
+    return Status(
+        version=version("spred-reid"),
+        release=gallery.release.id if gallery else None,
+        device="cuda" if on_gpu else "cpu",
+        catalogue="sqlite" if installation.database.embedded else "postgresql",
+        blobs="s3" if settings.blob_url else "folder",
+        serving=Serving(
+            provider=gallery.embedder.provider,
+            precision=gallery.embedder.precision,
+            index=gallery.index.kind,
+            indexed=counts["searchable"] if installation.sites else len(gallery.index),
+            calibrated=gallery.calibration is not None,
+        )
+        if gallery
+        else None,
+        counts=counts,
+        last_update=runner.show(installation, last.id) if last else None,
+        next_update=schedule.next_due(settings, now()),
+        schedule=settings.schedule,
+        timezone=str(settings.timezone),
+        warnings=warnings,
+    )

@@ -1,0 +1,1 @@
+"""Erasure, retention, legal holds, and retraining without those who were erased."""

@@ -1,0 +1,1 @@
+"""Releases once they are built: their reports, promotion and rollback."""

@@ -1,0 +1,1 @@
+"""The files behind the catalogue: crop images, release files and scratch folders."""

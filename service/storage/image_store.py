@@ -1,0 +1,95 @@
+"""Stored images: reading them, and making sure that deleted ones are gone."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from spred_reid.catalog import crops, packs
+from spred_reid.catalog.packs import Place
+from spred_reid.common.errors import ReidError
+from spred_reid.service.installation import Installation
+
+
+def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
+    """The bytes as uploaded, of those crops that have not been deleted.
+
+    One that is missing or fails its checksum is marked, and passed over until it is whole again.
+    """
+    found: dict[int, bytes] = {}
+    tried: dict[int, packs.Stored] = {}
+    while crop_ids:
+        with installation.database.read() as connection:
+            stored = packs.locate(connection, crop_ids)
+        # A pack that has just been written anew is found on the next turn.
+        lost = {crop_id: at for crop_id, at in stored.items() if at == tried.get(crop_id)}
+        tried = {crop_id: at for crop_id, at in stored.items() if crop_id not in lost}
+        whole = packs.read(installation.blobs, tried)
+        _mark(installation, [i for i, at in lost.items() if not at.damaged], damaged=True)
+        _mark(installation, [i for i in whole if tried[i].damaged], damaged=False)
+        found |= whole
+        crop_ids = list(tried.keys() - whole)
+    return found
+
+
+def crop_image(installation: Installation, crop_id: int) -> bytes:
+    if data := crop_images(installation, [crop_id]).get(crop_id):
+        return data
+    with installation.database.read() as connection:
+        if stored := packs.locate(connection, [crop_id]).get(crop_id):
+            raise ReidError(
+                f"The image of crop {crop_id}, in {installation.blobs.place}/{stored.blob}, is "
+                "missing or damaged. Ingest it again, or erase the crop."
+            )
+    raise crops.not_found(crop_id)
+
+
+def write_pack(installation: Installation, images: Sequence[bytes]) -> list[Place]:
+    """It must be claimed, by `packs.claim`, in the transaction that refers to it.
+
+    It is noted before it is written, so that no crash can leave images that nothing knows of.
+    """
+    if not images:
+        return []
+    key = installation.blobs.new_key("crops")
+    with installation.database.begin() as connection:
+        packs.reserve(connection, key)
+    return packs.write(installation.blobs, key, images)
+
+
+def sweep(installation: Installation, *, wait: bool = True) -> None:
+    """Rid the store of deleted crops' images, including any that a crash left behind."""
+    database = installation.database
+    with database.read() as connection:
+        if not packs.stale(connection):
+            return
+    with database.lock("sweep", wait=wait) as got, database.read() as connection:
+        while got and (stale := packs.stale(connection)):
+            for key in stale:
+                _repack(installation, key)
+
+
+def _repack(installation: Installation, key: str) -> None:
+    database = installation.database
+    with database.read() as connection:
+        staying = packs.contents(connection, key)
+    images = packs.read(installation.blobs, staying)
+    places = write_pack(installation, list(images.values()))
+    _mark(installation, list(staying.keys() - images), damaged=True)
+    if places:
+        with database.write() as connection:
+            # If another was deleted meanwhile, the new pack holds it too.
+            unchanged = packs.contents(connection, key).keys() == staying.keys()
+            if not packs.claim(connection, places, whole=unchanged):
+                return
+            packs.relocate(connection, dict(zip(images, places, strict=True)), key)
+    installation.blobs.delete(key)
+    with database.write() as connection:
+        packs.forget(connection, key)
+
+
+def _mark(installation: Installation, crop_ids: Sequence[int], *, damaged: bool) -> None:
+    if crop_ids:
+        with installation.database.write() as connection:
+            packs.mark_damaged(connection, crop_ids, damaged=damaged)
+        if damaged:
+            structlog.get_logger().warning("images are missing or damaged", crops=crop_ids)

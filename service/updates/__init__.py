@@ -1,0 +1,1 @@
+"""The nightly update: select crops, train, export, judge and store a release."""

@@ -1,0 +1,141 @@
+"""PostgreSQL, S3 and Milvus in place of the home folder."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sqlalchemy import text
+
+from spred_reid.catalog import updates
+from spred_reid.common.errors import ConflictError, InvalidInputError
+from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery.live import LiveGallery
+from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.labels import labelling
+from spred_reid.service.operations.move_to_cluster import move
+from spred_reid.service.operations.status import status
+from spred_reid.service.releases import reports
+from spred_reid.service.settings import Settings
+from spred_reid.service.storage import image_store
+from spred_reid.service.updates import runner
+from spred_reid.service.updates.options import Options
+from support import ask, delete_crop, free_port, noise, open_home, put, reopen, service
+
+
+def ranking(home, image, **query):
+    return [match.crop_id for match in ask(home, image, **query).matches]
+
+
+@pytest.fixture
+def moved(retrained, cluster, tmp_path):
+    """Two machines, which share nothing but the stores."""
+    move(retrained.settings.model_copy(update=cluster))
+    return [open_home(tmp_path / name, **cluster) for name in ("one", "other")]
+
+
+def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, person):
+    (newest,) = put(retrained, {"gone.png": noise(1)}).crop_ids
+    delete_crop(retrained, newest)
+    settings = retrained.settings.model_copy(update=cluster)
+    assert move(settings).vectors == 200
+
+    there = open_home(tmp_path / "elsewhere", **cluster)
+    assert ranking(there, person, cameras=["1", "2"]) == ranking(
+        retrained, person, cameras=["1", "2"]
+    )
+    assert list(labelling.export_labels(there)) == list(labelling.export_labels(retrained))
+    assert reports.list_releases(there) == reports.list_releases(retrained)
+    assert image_store.crop_image(there, 1) == image_store.crop_image(retrained, 1)
+    assert put(there, {"new.png": noise(2)}).crop_ids == [newest + 1]
+    with pytest.raises(ConflictError, match="already holds"):
+        move(settings)
+
+
+def test_a_move_needs_a_place_to_go(empty):
+    with pytest.raises(InvalidInputError, match="SPRED_DATABASE_URL"):
+        move(empty.settings)
+
+
+def test_each_machine_sees_what_the_other_did(moved, person):
+    one, other = moved
+    live, query = LiveGallery(other), Query([("query", person)])
+    before = search(live, query)
+    (crop_id,) = put(one, {"me.png": person}).crop_ids
+    backfill.catch_up(one)
+    assert search(live, query).matches[0].crop_id == crop_id
+
+    reports.rollback(one)
+    assert ask(other, person).matches[0].crop_id == crop_id
+    delete_crop(one, crop_id)
+    reports.promote(other, 2)
+    assert search(live, query) == before
+
+
+def test_following_an_unchanged_gallery_writes_nothing(moved):
+    live = LiveGallery(moved[0])
+    live.current()
+    live.current()
+    change = moved[0].database.head()
+    LiveGallery(moved[1]).current()
+    live.current()
+    assert moved[0].database.head() == change
+
+
+def test_a_lost_collection_is_made_again_from_the_catalogue(moved, person):
+    home, before = moved[0], ranking(moved[0], person)
+    with home.database.read() as connection:
+        home.milvus.drop(f"spred_{connection.scalar(text('SELECT name FROM head'))}_2")
+    assert ranking(home, person) == before
+
+
+def test_a_lock_binds_everyone(anywhere):
+    def try_it():
+        with open_home(**anywhere.settings.model_dump()).database.lock("x", wait=False) as got:
+            return got
+
+    with ThreadPoolExecutor(1) as pool:
+        with anywhere.database.lock("x") as got:
+            assert (got, pool.submit(try_it).result()) == (True, False)
+        assert pool.submit(try_it).result()
+
+
+def test_an_update_waits_for_one_worker_and_can_be_cancelled_meanwhile(anywhere):
+    home = reopen(anywhere, use_worker=True)
+    first = runner.start(home, Options())
+    assert any("spred-reid worker" in warning for warning in status(LiveGallery(home)).warnings)
+    assert runner.cancel(home, first).state == "cancelled"
+    second = runner.start(home, Options())
+    with home.database.write() as connection:
+        assert [updates.claim(connection), updates.claim(connection)] == [second, None]
+
+
+def test_dropped_connections_are_made_again(cluster, tmp_path):
+    home = open_home(tmp_path, **cluster)
+    with home.database.read() as idle, home.database.read() as killer:
+        idle.close()
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        killer.execute(
+            text(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+        )
+    assert put(home, {"a.png": noise(1)}).accepted == 1
+
+
+def test_an_absent_store_is_named_without_its_password(cluster, tmp_path):
+    with pytest.raises(ConnectionError, match="SPRED_DATABASE_URL") as failure:
+        open_home(tmp_path, database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/spred")
+    assert "hunter2" not in str(failure.value)
+    with pytest.raises(InvalidInputError, match="SPRED_DATABASE_URL") as failure:
+        Settings.load(database_url="postgresql://me:hunter2@host:port/spred")
+    assert "hunter2" not in str(failure.value)
+
+
+def test_the_compose_file_is_valid_and_its_settings_exist():
+    command = [service("COMPOSE"), "config", "--format", "json"]
+    environment = os.environ | {"STORAGE_PASSWORD": "secret"}
+    config = subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment)
+    given = json.loads(config)["services"]["worker"]["environment"]
+    values = {k.removeprefix("SPRED_").lower(): v for k, v in given.items() if "SPRED_" in k}
+    assert Settings(**values).use_worker

@@ -1,0 +1,59 @@
+"""Other recipes, backbones and starting weights, through the real update."""
+
+import pytest
+
+from spred_reid.catalog import releases
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.service.releases import reports
+from spred_reid.service.updates import selection
+from support import ask, put_manifest, put_night, reopen, run_update
+
+
+def stored(home, release_id):
+    with home.database.read() as connection:
+        return releases.get(connection, release_id)
+
+
+def test_spred_follows_any_release_and_hands_on_its_style(trained, street, station, person):
+    put_night(trained, station, "station", site="station")
+    second = run_update(reopen(trained, danet_iterations=3), recipe="spred", iterations=40)
+    reports.promote(trained, second.release, force=True)
+    put_night(trained, street, "third", site="third")
+    third = run_update(reopen(trained, danet_iterations=0), recipe="spred-strong", iterations=8)
+
+    made = [stored(trained, result.release) for result in (second, third)]
+    assert [each.recipe for each in made] == ["spred", "spred-strong"]
+    assert ["danet" in each.files for each in made] == [True, False]
+    assert all(0 < each.old_share <= 0.9 for each in made)
+    assert "Held-out mAP with" not in second.log
+    assert all(gate.passed is not None for gate in third.gates if gate.name != "index")
+    assert len(ask(trained, person).matches) == 10
+
+
+def test_resnet50_is_served_in_float32_from_weights_in_a_folder(empty, street, resnet_weights):
+    put_manifest(empty, street / "train.csv", use="train")
+    home = reopen(empty, weights_dir=resnet_weights.parent)
+    result = run_update(home, backbone="resnet50", iterations=1, max_pending_crops=24)
+    assert (result.outcome, reports.show(home, 1).precision) == ("promoted", "float32")
+    assert (
+        selection.gather(home, home.settings.model_copy(update={"backbone": None})).teacher.id == 1
+    )
+
+
+def test_a_checkpoint_starts_a_new_line_once(retrained, tmp_path):
+    (path := tmp_path / "mine.safetensors").write_bytes(reports.checkpoint(retrained, 2))
+    home = reopen(retrained, checkpoint=path, learning_rate=1e-9)
+
+    result = run_update(home, iterations=1)
+
+    assert "Learning from 2400 crops" in result.log
+    made, source = (stored(home, number) for number in (result.release, 2))
+    assert made.site_scores["station"] > source.site_scores["station"] - 15
+    reports.promote(home, made.id, force=True)
+    for installation in (home, retrained):
+        assert selection.gather(home, installation.settings).teacher.id == made.id
+
+
+def test_a_missing_checkpoint_is_named(empty, tmp_path):
+    with pytest.raises(InvalidInputError, match="Cannot read the checkpoint"):
+        run_update(reopen(empty, checkpoint=tmp_path / "absent"))

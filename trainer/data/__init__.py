@@ -1,0 +1,1 @@
+"""Decoded training images, their augmentation, and the sampling of batches."""

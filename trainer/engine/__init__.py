@@ -1,0 +1,1 @@
+"""Running a job: its plan, the training loop, resuming, and weight fusion."""

@@ -1,0 +1,231 @@
+"""The stages of a step. Between the last two, the caller chooses how much old network to keep."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from spred_reid.indexer.arrays import Ids
+from spred_reid.trainer import hardware, weights
+from spred_reid.trainer.active_learning import questions
+from spred_reid.trainer.active_learning.suggestions import Groups
+from spred_reid.trainer.classes import class_means, members
+from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.engine.fusion import Sample, choose_sample
+from spred_reid.trainer.engine.loop import Trainer
+from spred_reid.trainer.engine.plan import SAMPLE, TRIAL_SAMPLE, Plan
+from spred_reid.trainer.job import UNKNOWN, DeclinedError, Meter, Report, Workspace
+from spred_reid.trainer.methods.base import Labelling, Lesson, Past
+from spred_reid.trainer.methods.spred.danet import DANet
+from spred_reid.trainer.models.export import export
+from spred_reid.trainer.models.network import Network, save
+from spred_reid.trainer.pseudo_labels.constraints import Evidence
+
+_LEAST_TRAINING = 0.1  # of the iterations, under which a deadline is not worth meeting
+
+
+class Step:
+    def __init__(self, workspace: Workspace, report: Report, note: Callable[[str], None]) -> None:
+        self._workspace, self._report, self._note = workspace, report, note
+        self._job = workspace.read_job()
+        self._device = hardware.choose_device(self._job.device)
+        self._evidence = Evidence.of(self._job)
+        self._plan = Plan(self._job, self._evidence, self._device)
+        self._rng = np.random.default_rng(self._job.seed)
+        torch.manual_seed(self._job.seed)
+
+    def estimate(self) -> None:
+        """Work out how long the update would take. This reads no image and no weights."""
+        self._note(self._describe())
+        self._workspace.seconds.write_text(str(self._plan.seconds(self._plan.measure_pace())))
+
+    def learn(self) -> None:
+        """Train, then prepare the choice of fusion. What a killed run finished is not repeated."""
+        workspace = self._workspace
+        # Made first, so that missing weights do not wait for the end of training to be named.
+        danet = self._new_danet() if self._plan.danet_iterations else None
+        if not workspace.learned.exists():
+            self._train()
+        if danet and not workspace.danet.exists():
+            self._learn_style(danet)
+        if self._past and self._job.probe_ids and not workspace.old_share.exists():
+            self._try_shares()
+
+    @torch.no_grad()
+    def export(self, old_share: float) -> None:
+        """Fuse, and write the checkpoint, the anchors, the graph and the vectors to check it by."""
+        network, sample = self._load(self._workspace.learned), self._sample(SAMPLE)
+        meter = Meter(self._report, "Fitting the projection", len(sample.pictures))
+        pooled, classes = sample.complete(network, self._past, old_share, meter), sample.classes
+        owners = sample.owners
+        if self._plan.recipe.published:
+            owners = self._evidence.taught[self._evidence.track_of]
+            rows = np.flatnonzero(owners != UNKNOWN)
+            meter = Meter(self._report, "Taking the anchors", len(rows))
+            labelled = self._crops([self._job.crop_ids[row] for row in rows])
+            pooled, classes = labelled.embed(network.pool, meter.advance), owners[rows]
+        means = [class_means(features, classes) for features in (network.finish(pooled), pooled)]
+        anchors = {"anchors": torch.stack(means, dim=1), "owners": torch.as_tensor(owners)}
+        save_file(anchors, self._workspace.anchors)
+        save(network, self._workspace.checkpoint)
+
+        self._report("Exporting", 0, 1)
+        # On the CPU, in float32, to be a fair reference.
+        network, parity = network.cpu(), self._crops(self._job.parity_ids)
+        pixels = parity.read(range(len(parity)))
+        reference = network.projection(torch.cat([network(part) for part in pixels.split(16)]))
+        np.save(self._workspace.parity_vectors, reference.numpy())
+        export(network, self._plan.size, self._workspace.graph)
+        self._report("Exporting", 1, 1)
+
+    def _describe(self) -> str:
+        job, plan = self._job, self._plan
+        precision = "bf16" if hardware.has_bf16(self._device) else "float32"
+        return (
+            f"Recipe {job.recipe} on {job.backbone}, on {self._device.type} in {precision}: effort "
+            f"{plan.effort}, {plan.iterations} iterations of {plan.schedule.batch_size}, "
+            f"seed {job.seed}."
+        )
+
+    def _train(self) -> None:
+        job, plan, workspace = self._job, self._plan, self._workspace
+        self._note(self._describe())
+        pace = self._check_deadline(job.deadline) if job.deadline else None
+        rounds = plan.schedule.rounds
+        work = plan.opening_work + plan.labelling_work(rounds) + plan.training_work(rounds)
+        lesson = Lesson(
+            network=self._starting_network(),
+            past=self._past if plan.distils else None,
+            pictures=self._tracks,
+            evidence=self._evidence,
+            looks=plan.looks,
+            scale=plan.schedule.scale,
+            cold=rounds[0].relabels and not (job.follows or job.checkpoint),
+            meter=Meter(self._report, "Learning", work),
+        )
+        started = time.monotonic()
+        method = plan.recipe.method(lesson)
+        trainer = Trainer(
+            method, plan, job.learning_rate, job.seed, pace, self._note, self._suggest
+        )
+        classes = trainer.run(workspace.savepoint)
+        np.save(workspace.assignment, classes[self._evidence.track_of])
+        workspace.seconds.write_text(str(seconds := time.monotonic() - started))
+        self._note(f"Labelling and training took {seconds:.0f} s.")
+        if self._past and (old_share := method.old_share()) is not None:
+            workspace.old_share.write_text(str(old_share))
+        save(lesson.network, workspace.learned)
+
+    def _check_deadline(self, deadline: float) -> float:
+        pace = self._plan.measure_pace()
+        least, left = self._plan.seconds(pace, _LEAST_TRAINING), deadline - time.time()
+        if least > left and not self._workspace.savepoint.exists():
+            raise DeclinedError(
+                f"The deadline leaves {max(left, 0) / 60:.1f} minutes, and even a short update "
+                f"needs about {least / 60:.1f}. Allow more time, or take fewer crops."
+            )
+        return pace
+
+    def _starting_network(self) -> Network:
+        job = self._job
+        if self._past:
+            return deepcopy(self._past.network)
+        if job.checkpoint:
+            return self._load(Path(job.checkpoint))
+        if self._plan.backbone.pretrained:
+            return self._load(weights.locate(job.backbone, job.weights_folder))
+        return Network(self._plan.backbone).to(self._device)
+
+    def _suggest(self, labelling: Labelling) -> None:
+        evidence, links = self._evidence, []
+        if groups := Groups.of(
+            labelling.features, labelling.clusters, evidence.taught, evidence.camera_ids
+        ):
+            pairs, strengths = groups.links()
+            links = sorted(zip(strengths, *pairs.T.tolist(), strict=True), reverse=True)
+        asks = questions.choose(
+            labelling.features,
+            labelling.classes,
+            evidence.camera_ids,
+            [(a, b) for _, a, b in links],
+            np.random.default_rng(self._job.seed),
+        )
+        middle = [self._job.crop_ids[rows[len(rows) // 2]] for rows in self._track_rows]
+        found = {
+            self._workspace.links: [[middle[a], middle[b], strength] for strength, a, b in links],
+            self._workspace.questions: [[middle[a], middle[b], kind] for a, b, kind in asks],
+        }
+        for path, rows in found.items():
+            path.write_text(json.dumps(rows))
+
+    def _new_danet(self) -> DANet:
+        pretrained = self._plan.backbone.pretrained
+        return DANet(weights.locate("danet", self._job.weights_folder) if pretrained else None)
+
+    def _learn_style(self, danet: DANet) -> None:
+        plan = self._plan
+        shape = plan.danet_iterations, plan.schedule.batch_size
+        meter = Meter(self._report, "Learning the cameras' colours", plan.danet_iterations)
+        danet.to(self._device).learn(self._tracks, shape, self._rng, meter)
+        save(danet, self._workspace.danet)
+
+    @torch.no_grad()
+    def _try_shares(self) -> None:
+        """Embed the probes under each share of the old network."""
+        probes, shares = self._crops(self._job.probe_ids), self._job.old_shares
+        learned, sample = self._load(self._workspace.learned), self._sample(TRIAL_SAMPLE)
+        work = len(shares) * (len(sample.pictures) + len(probes))
+        meter = Meter(self._report, "Trying fusion weights", work)
+        vectors = []
+        for share in shares:
+            network = deepcopy(learned)
+            sample.complete(network, self._past, share, meter)
+            pooled = probes.embed(network.pool, meter.advance)
+            vectors.append(network.projection(network.finish(pooled)))
+        np.save(self._workspace.probe_vectors, torch.stack(vectors).cpu().numpy())
+
+    @cached_property
+    def _past(self) -> Past | None:
+        workspace = self._workspace
+        if not self._job.follows:
+            return None
+        painter = None
+        if workspace.parent_danet.exists():
+            danet = DANet()
+            danet.load_state_dict(load_file(workspace.parent_danet))
+            painter = danet.to(self._device).paint
+        anchors = load_file(workspace.parent_anchors, str(self._device))
+        network = self._load(workspace.parent_checkpoint)
+        finished, pooled = anchors["anchors"].view(-1, 2, network.encoder.width).unbind(dim=1)
+        return Past(network, finished, pooled, painter)
+
+    @cached_property
+    def _track_rows(self) -> list[Ids]:
+        return members(self._evidence.track_of)
+
+    @cached_property
+    def _tracks(self) -> Pictures:
+        files = [self._workspace.image(crop_id) for crop_id in self._job.crop_ids]
+        tracks = [[files[row] for row in rows] for rows in self._track_rows]
+        return Pictures(tracks, self._plan.size, self._device)
+
+    def _crops(self, crop_ids: Sequence[int]) -> Pictures:
+        files = [[self._workspace.image(crop_id)] for crop_id in crop_ids]
+        return Pictures(files, self._plan.size, self._device)
+
+    def _sample(self, size: int) -> Sample:
+        assignment = np.load(self._workspace.assignment)
+        rows, classes = choose_sample(assignment, np.array(self._job.camera_ids), size, self._rng)
+        numbers = np.full(assignment.max() + 2, UNKNOWN)  # the last is for UNKNOWN itself
+        numbers[assignment[rows]] = classes
+        pictures = self._crops([self._job.crop_ids[row] for row in rows])
+        return Sample(pictures, classes, numbers[assignment])
+
+    def _load(self, path: Path) -> Network:
+        return Network.load(self._plan.backbone, path).to(self._device)

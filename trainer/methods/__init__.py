@@ -1,0 +1,1 @@
+"""The training recipes: `open`, which is the default, and the published SPRED."""

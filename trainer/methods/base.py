@@ -1,0 +1,101 @@
+"""What the training loop asks of a recipe, and what it gives it to work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from spred_reid.indexer.arrays import Ids
+from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.hardware import fast_precision
+from spred_reid.trainer.job import Meter
+from spred_reid.trainer.methods.schedule import Round
+from spred_reid.trainer.models.network import Network
+from spred_reid.trainer.pseudo_labels.constraints import Evidence
+
+
+@dataclass(frozen=True)
+class Past:
+    """All that crosses from the last step."""
+
+    network: Network
+    anchors: Tensor
+    pooled_anchors: Tensor
+    """Its people's (A, D) unit means: of finished features, and of pooled ones."""
+    painter: Callable[[Tensor], Tensor] | None
+    """Repaints pixels in its style, if it learned that."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    network: Network
+    past: Past | None
+    """Unless there is nothing for training to remember."""
+    pictures: Pictures
+    evidence: Evidence
+    looks: int
+    """How many frames of a track are embedded to label it."""
+    scale: float
+    """Of the pictures as they are stored and will be served."""
+    cold: bool
+    """Whether labelling begins before the network has ever been trained on people."""
+    meter: Meter
+    """A forward pass over one crop at the backbone's full size is a unit of work."""
+
+    def embed(
+        self, embed: Callable[[Tensor], Tensor], scale: float | None = None, rows: Ids | None = None
+    ) -> Tensor:
+        """Pass some tracks, or all, through a network that sees them at that scale."""
+        self.network.eval()
+        work = (scale or self.scale) ** 2
+        return self.pictures.embed(
+            embed, lambda crops: self.meter.advance(crops * work), rows, self.looks
+        )
+
+    def pool(self, network: Network, scale: float | None = None, rows: Ids | None = None) -> Tensor:
+        return self.embed(lambda pixels: network.pool(pixels, scale), scale, rows)
+
+    def pool_batch(self, network: Network, pixels: Tensor, scale: float) -> Tensor:
+        with fast_precision(pixels.device):
+            return network.pool(pixels, scale)
+
+
+class Labelling(NamedTuple):
+    classes: Ids
+    features: Tensor
+    """(N, D), unit length."""
+    clusters: Ids
+    """The groups of unlabelled tracks between which links are worth seeking."""
+
+
+class Method(ABC):
+    """The part of a step that differs between recipes."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        self.lesson = lesson
+        self.state: list[nn.Module | Optimizer] = []
+        """What lasts from round to round, and so must be saved to resume."""
+
+    @abstractmethod
+    def label(self, round_: Round, previous: Ids) -> Labelling: ...
+
+    @abstractmethod
+    def batches(
+        self, round_: Round, classes: Ids, shape: tuple[int, int], rng: np.random.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Prepare a round of (count, size) batches, and give each one's tracks and pixels."""
+
+    @abstractmethod
+    def loss(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor: ...
+
+    @abstractmethod
+    def step(self, rate: float) -> None:
+        """After the backward pass, update what the method itself holds."""
+
+    def old_share(self) -> float | None:
+        """How much of the old network fusion keeps; None leaves that to held-out people."""
+        return None

@@ -1,0 +1,1 @@
+"""The networks, the projection that follows them, and their export to ONNX."""

@@ -1,0 +1,1 @@
+"""Making pseudo-labels: cluster the tracks, then make the clusters obey the human labels."""
