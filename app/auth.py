@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spred_reid.app.pages import html
 from spred_reid.app.problems import problem
 from spred_reid.catalog.keys import Holder, Role
-from spred_reid.common.errors import ForbiddenError
+from spred_reid.common.errors import ForbiddenError, StoreUnavailableError
 from spred_reid.service.access import api_keys
 from spred_reid.service.installation import Installation
 
@@ -46,7 +46,7 @@ class Guard:
             return await self._app(scope, _limited(request, _PUBLIC_MIB), send)
         try:
             refusal = await self._admit(request)
-        except ConnectionError as error:
+        except StoreUnavailableError as error:
             refusal = problem(503, str(error))
         if refusal:
             return await refusal(scope, receive, send)

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from spred_reid.app.commands import (
+    batches,
     benchmark,
     demo,
     ingest,
@@ -14,6 +15,7 @@ from spred_reid.app.commands import (
     operations,
     privacy,
     query,
+    releases,
     serve,
     updates,
 )
@@ -37,20 +39,20 @@ for command in (
     query.evaluate,
     benchmark.benchmark,
     updates.weights,
-    *(privacy.erase, privacy.retrain, privacy.expire),
-    *(
-        operations.backup,
-        operations.restore,
-        operations.migrate,
-        operations.move,
-        operations.doctor,
-    ),
+    privacy.erase,
+    privacy.retrain,
+    privacy.expire,
+    operations.backup,
+    operations.restore,
+    operations.migrate,
+    operations.move,
+    operations.doctor,
 ):
     cli.command()(command)
 cli.add_typer(keys.keys, name="keys")
 cli.add_typer(labels.labels, name="labels")
-cli.add_typer(labels.batches, name="batches")
-cli.add_typer(updates.releases, name="releases")
+cli.add_typer(batches.batches, name="batches")
+cli.add_typer(releases.releases, name="releases")
 cli.add_typer(privacy.holds, name="holds")
 cli.add_typer(privacy.audit, name="audit")
 
@@ -60,6 +62,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
-    except (ReidError, ConnectionError) as error:
+    except ReidError as error:
         err.print(f"Error: {error}")
         sys.exit(2 if isinstance(error, InvalidInputError) else 1)

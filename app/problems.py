@@ -20,7 +20,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ConflictError: 409,
     errors.BusyError: 429,
     errors.NoReleaseError: 503,
-    ConnectionError: 503,
+    errors.StoreUnavailableError: 503,
     errors.ReidError: 500,
 }
 
@@ -52,7 +52,7 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 def _explain(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
     match error:
-        case errors.ReidError() | ConnectionError():
+        case errors.ReidError():
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
             return status, str(error), {"Retry-After": "1"} if status == 429 else None
         case HTTPException():

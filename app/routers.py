@@ -5,6 +5,7 @@ from spred_reid.app.pages import identities as identity_pages
 from spred_reid.app.pages import privacy as privacy_pages
 from spred_reid.app.pages import search as search_page
 from spred_reid.app.routes import (
+    annotation,
     batches,
     cameras,
     crops,

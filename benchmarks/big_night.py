@@ -17,10 +17,11 @@ from pathlib import Path
 import numpy as np
 from harness import read_manifest
 
+from spred_reid.common.progress import Meter
 from spred_reid.trainer import hardware, weights
 from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.engine.plan import Plan
-from spred_reid.trainer.job import UNKNOWN, Job, Meter
+from spred_reid.trainer.job import UNKNOWN, Job
 from spred_reid.trainer.methods.base import Lesson
 from spred_reid.trainer.methods.open_set import OpenSet
 from spred_reid.trainer.models.network import Network

@@ -12,6 +12,8 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
+from spred_reid.common.errors import StoreUnavailableError
+
 KEY = re.compile(r"(crops|releases)/[0-9a-f]{2}/[0-9a-f]{32}")
 _REQUESTS_AT_ONCE = 16
 
@@ -93,7 +95,9 @@ class Blobs:
                 else "Check the disk's free space and the folder's permissions."
             )
             cause = str(error).partition("\n")[0]
-            raise ConnectionError(f"The store at {self.place} failed: {cause}. {remedy}") from error
+            raise StoreUnavailableError(
+                f"The store at {self.place} failed: {cause}. {remedy}"
+            ) from error
 
 
 def _sync(path: Path) -> None:

@@ -20,13 +20,13 @@ from spred_reid.catalog.tables import (
     filenames,
     identities,
     labels,
-    now,
     sites,
     tombstones,
     tracks,
 )
 from spred_reid.common import names
 from spred_reid.common.errors import NotFoundError
+from spred_reid.common.times import now
 
 
 class NewCrop(NamedTuple):

@@ -28,7 +28,7 @@ from sqlalchemy.engine import ExceptionContext
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.tables import REVISION, head
-from spred_reid.common.errors import ReidError
+from spred_reid.common.errors import ReidError, StoreUnavailableError
 
 PER_STATEMENT = 2000
 """Few enough rows for one statement's parameters, or for one short transaction."""
@@ -48,7 +48,7 @@ class Head(NamedTuple):
 
 
 class Database:
-    """SQLite or PostgreSQL. One that cannot be reached raises ConnectionError."""
+    """SQLite or PostgreSQL. One that cannot be reached raises StoreUnavailableError."""
 
     def __init__(self, url: URL) -> None:
         self.embedded = url.get_backend_name() == "sqlite"
@@ -181,7 +181,7 @@ def ensure(connection: Connection, table: Table, **values: Any) -> int:
 def _name_outage(context: ExceptionContext) -> None:
     error, cause = context.original_exception, str(context.original_exception).partition("\n")[0]
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES:
-        raise ConnectionError(
+        raise StoreUnavailableError(
             f"The catalogue cannot be used: {cause}. "
             "Check SPRED_HOME's free space and permissions, then run `spred-reid doctor`."
         )
@@ -189,7 +189,7 @@ def _name_outage(context: ExceptionContext) -> None:
     if not context.is_pre_ping and (
         lost or (getattr(error, "sqlstate", "") or "").startswith("53")
     ):
-        raise ConnectionError(
+        raise StoreUnavailableError(
             f"The database cannot be used: {cause}. "
             "Check that it is running and has room, and SPRED_DATABASE_URL."
         )

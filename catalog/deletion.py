@@ -19,7 +19,6 @@ from spred_reid.catalog.tables import (
     head,
     identities,
     labels,
-    now,
     pairs,
     release_crops,
     scratch_crops,
@@ -27,6 +26,7 @@ from spred_reid.catalog.tables import (
     tombstones,
     tracks,
 )
+from spred_reid.common.times import now
 
 OF_A_NAME = b"name:"
 _TOMBSTONES_KEPT = timedelta(days=7)  # far longer than any index lags behind

@@ -8,8 +8,9 @@ from itertools import batched
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
 
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import Instant, crops, hold_crops, holds, now
+from spred_reid.catalog.tables import Instant, crops, hold_crops, holds
 from spred_reid.common.errors import NotFoundError
+from spred_reid.common.times import now
 
 _IN_FORCE = holds.c.expires_at > bindparam("now", callable_=now, type_=Instant)
 HELD = exists().where(

@@ -9,8 +9,9 @@ from typing import Literal
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from spred_reid.catalog.tables import api_keys, now, sessions
+from spred_reid.catalog.tables import api_keys, sessions
 from spred_reid.common.errors import InvalidInputError, NotFoundError
+from spred_reid.common.times import now
 
 Role = Literal["admin", "investigator", "annotator", "camera", "auditor"]
 SESSION = timedelta(hours=12)

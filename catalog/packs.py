@@ -14,7 +14,8 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from spred_reid.catalog import scope
 from spred_reid.catalog.blobs import Blobs
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import crops, now, releases, stale_blobs
+from spred_reid.catalog.tables import crops, releases, stale_blobs
+from spred_reid.common.times import now
 
 MAX_BYTES = 8 * 2**20
 """A pack is closed once it holds this much."""

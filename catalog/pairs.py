@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.labels import standing_for
-from spred_reid.catalog.tables import batches, crops, labels, pairs
+from spred_reid.catalog.tables import crops, labels, pairs
+from spred_reid.catalog.tracks import places
 
 
 class Pair(NamedTuple):
@@ -18,11 +19,6 @@ class Pair(NamedTuple):
     first: int
     second: int
     same: bool
-
-
-class Place(NamedTuple):
-    site_id: int
-    sighting: int
 
 
 @dataclass(frozen=True)
@@ -36,18 +32,6 @@ class Statement:
 
 
 _STANDING = select(*(pairs.c[name] for name in Statement.__annotations__)).where(pairs.c.stands)
-
-
-def sighting(table: FromClause) -> ColumnElement[int]:
-    return func.coalesce(table.c.track_id, -table.c.id)
-
-
-def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
-    """Of those crops that exist."""
-    query = select(crops.c.id, batches.c.site_id, sighting(crops)).join(batches)
-    query = scope.by_site(connection, query, batches.c.site_id)
-    rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
-    return {crop_id: Place(site_id, sighting) for crop_id, site_id, sighting in rows}
 
 
 def append(

@@ -9,8 +9,9 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from spred_reid.catalog import pairs, scope
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import now, questions, release_crops
+from spred_reid.catalog.tables import questions, release_crops
 from spred_reid.common.errors import NotFoundError
+from spred_reid.common.times import now
 
 HOLD = timedelta(minutes=15)
 """A question that someone was given, and then left for this long, may go to another."""

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, delete, exists, insert, or_, select
 from spred_reid.catalog import scope
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import standing_for
-from spred_reid.catalog.pairs import sighting, unasked
+from spred_reid.catalog.pairs import unasked
 from spred_reid.catalog.tables import crops, labels, pairs, release_crops, suggestions
+from spred_reid.catalog.tracks import sighting
 
 Link = tuple[int, int, float]
 """Two crop ids and a strength."""

@@ -21,6 +21,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from spred_reid.common.times import now
+
 REVISION = "0001"
 """The migration that leads to this schema."""
 MAX_ID = 2**63 - 1
@@ -47,10 +49,6 @@ class Instant(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def _entity(name: str, *parts: Column | Index | UniqueConstraint) -> Table:  # type: ignore[type-arg]

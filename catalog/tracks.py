@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, func, select
 
-from spred_reid.catalog.tables import crops
+from spred_reid.catalog import scope
+from spred_reid.catalog.tables import batches, crops
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,20 @@ def frames(connection: Connection, crop_id: int, most: int) -> list[int]:
     query = select(crops.c.id).where(crops.c.track_id == track_id, crops.c.id != crop_id)
     others = connection.scalars(query.order_by(crops.c.captured_at, crops.c.id)).all()
     return [crop_id, *others[:: max(1, len(others) // (most - 1))][: most - 1]]
+
+
+class Place(NamedTuple):
+    site_id: int
+    sighting: int
+
+
+def sighting(table: FromClause) -> ColumnElement[int]:
+    return func.coalesce(table.c.track_id, -table.c.id)
+
+
+def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
+    """Of those crops that exist."""
+    query = select(crops.c.id, batches.c.site_id, sighting(crops)).join(batches)
+    query = scope.by_site(connection, query, batches.c.site_id)
+    rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
+    return {crop_id: Place(site_id, sighting) for crop_id, site_id, sighting in rows}

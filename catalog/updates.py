@@ -9,8 +9,9 @@ from typing import Any, Literal
 from sqlalchemy import Connection, delete, insert, select, update
 
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import MAX_ID, crops, now, scratch_crops, updates
+from spred_reid.catalog.tables import MAX_ID, crops, scratch_crops, updates
 from spred_reid.common.errors import ConflictError, NotFoundError
+from spred_reid.common.times import now
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["promoted", "rejected", "unproven", "skipped"]

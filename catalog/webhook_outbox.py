@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from spred_reid.catalog.tables import events, now
+from spred_reid.catalog.tables import events
+from spred_reid.common.times import now
 
 RETRIES = [timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 120, 360, 720)]
 

@@ -25,6 +25,10 @@ class DamagedError(ReidError):
     """A stored file is missing, or fails its checksum."""
 
 
+class StoreUnavailableError(ReidError):
+    """A database, the blob store or Milvus cannot be reached, or has no room."""
+
+
 class BusyError(ReidError):
     """There is more to do than can be done now."""
 
@@ -34,4 +38,37 @@ class NoReleaseError(ReidError):
         super().__init__(
             "No model is live yet. Upload crops, then run `spred-reid update` or POST /updates; "
             "labels are not required."
+        )
+
+
+class DeclinedError(ReidError):
+    """There is nothing to learn, or too little. The message says why, with the counts."""
+
+
+class TrainingError(ReidError):
+    """Training cannot start or go on. The message gives cause and remedy."""
+
+
+class BadImageError(InvalidInputError):
+    """The bytes are not a whole image within the limits. The message gives cause and remedy."""
+
+
+class CancelledError(ReidError):
+    def __init__(self, update_id: int) -> None:
+        super().__init__(f"Update {update_id} was cancelled. The live release is as it was.")
+
+
+class TrainerKilledError(TrainingError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The trainer was killed. Run the update again to resume, "
+            "or if memory ran out, lower SPRED_MAX_PENDING_CROPS."
+        )
+
+
+class NoCudaError(ReidError):
+    def __init__(self) -> None:
+        super().__init__(
+            "CUDA was asked for, but ONNX Runtime cannot use it here. "
+            "Check the NVIDIA driver with nvidia-smi, or set SPRED_DEVICE=auto."
         )

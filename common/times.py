@@ -66,3 +66,7 @@ def _zone_of(name: str | None, offset: int | None) -> tzinfo | None:
     if name:
         raise ValueError(f"the zone {name} could mean several offsets")
     return None
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

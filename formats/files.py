@@ -36,10 +36,6 @@ def uploaded(name: str, stream: IO[bytes]) -> File:
     return File(name.replace("\\", "/"), lambda limit: rewound().read(limit), rewound)
 
 
-def in_memory(name: str, data: bytes) -> File:
-    return uploaded(name, io.BytesIO(data))
-
-
 def walk(folder: Path) -> Iterator[File]:
     """Its files at any depth, in order of name, without entering hidden folders."""
 

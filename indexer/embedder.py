@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
+from spred_reid.common.errors import NoCudaError
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Pixels, Vectors
 
@@ -18,14 +19,6 @@ _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _GPU_BATCH = 128
 _DECODERS = 6  # more threads that only decode would just contend for the interpreter
-
-
-class NoCudaError(RuntimeError):
-    def __init__(self) -> None:
-        super().__init__(
-            "CUDA was asked for, but ONNX Runtime cannot use it here. "
-            "Check the NVIDIA driver with nvidia-smi, or set SPRED_DEVICE=auto."
-        )
 
 
 def has_gpu() -> bool:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from spred_reid.common.errors import BadImageError
 from spred_reid.indexer.arrays import Pixels
 
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF"]
@@ -18,10 +19,6 @@ MAX_BYTES = 32 * 2**20
 MAX_PIXELS = 50_000_000
 _BACKGROUND = (128, 128, 128, 255)
 _TOO_MANY_PIXELS = f"it has over {MAX_PIXELS:,} pixels; crop the person out of it"
-
-
-class BadImageError(ValueError):
-    """The bytes are not a whole image within the limits. The message gives cause and remedy."""
 
 
 def decode(data: bytes) -> Image.Image:

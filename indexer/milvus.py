@@ -9,6 +9,7 @@ import numpy as np
 from grpc import RpcError
 from pymilvus import DataType, MilvusClient, MilvusException
 
+from spred_reid.common.errors import StoreUnavailableError
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
 
@@ -20,7 +21,7 @@ _PATIENCE, _BULK_PATIENCE = 10, 3600  # seconds
 
 
 class Milvus:
-    """A connection. Its failures are ConnectionErrors."""
+    """A connection. Its failures are StoreUnavailableErrors."""
 
     def __init__(self, url: str, token: str | None) -> None:
         self._address = urlsplit(url).netloc.rpartition("@")[2]
@@ -38,7 +39,7 @@ class Milvus:
         try:
             yield
         except (MilvusException, RpcError) as error:
-            raise ConnectionError(
+            raise StoreUnavailableError(
                 f"Milvus at {self._address} failed: {error}. "
                 "Check that it is running, and SPRED_MILVUS_URL and SPRED_MILVUS_TOKEN."
             ) from error

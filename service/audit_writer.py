@@ -11,7 +11,8 @@ import structlog
 
 from spred_reid.catalog import journal
 from spred_reid.catalog.database import Database
-from spred_reid.catalog.tables import now
+from spred_reid.common.errors import StoreUnavailableError
+from spred_reid.common.times import now
 
 Action = Literal[
     "searched", "viewed", "exported", "labelled", "erased", "expired", "held", "lifted", "promoted",
@@ -37,7 +38,7 @@ class Recorder:
                 if drafts:
                     with self._database.begin() as connection:
                         journal.append(connection, drafts)
-            except ConnectionError as error:
+            except StoreUnavailableError as error:
                 self._waiting.extendleft(reversed(drafts[:_MOST_UNWRITTEN]))
                 if len(drafts) > _MOST_UNWRITTEN:
                     raise

@@ -1,7 +1,7 @@
 """Whether this installation computes on a GPU."""
 
-from spred_reid.common.errors import ReidError
-from spred_reid.indexer.embedder import NoCudaError, has_gpu
+from spred_reid.common.errors import NoCudaError, ReidError
+from spred_reid.indexer.embedder import has_gpu
 from spred_reid.service.settings import Settings
 
 

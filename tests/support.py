@@ -15,9 +15,10 @@ import httpx2
 import numpy as np
 import pytest
 from PIL import Image
+from sqlalchemy import select
 
+from samples import in_memory
 from spred_reid.formats import detect
-from spred_reid.formats.files import in_memory
 from spred_reid.formats.records import Reading
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import browse
@@ -28,10 +29,24 @@ from spred_reid.service.ingest import ingest
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.installation import Installation
 from spred_reid.service.labels import labelling
-from spred_reid.service.privacy import erasure
+from spred_reid.service.operations import doctor
+from spred_reid.service.privacy import erasure, targets
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import runner
+from spred_reid.service.storage import image_store
+from spred_reid.service.updates import requests, runner
 from spred_reid.service.updates.options import Options
+from support import (
+    ask,
+    delete_crop,
+    load_labels,
+    noise,
+    open_home,
+    put,
+    put_night,
+    reopen,
+    stored,
+    wait_for,
+)
 
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
 
@@ -77,7 +92,7 @@ def rows_of(manifest):
 def given(has_camera=True, manifest=None, annotations=None, **reading):
     """What comes with some files. The manifest and the annotations are bytes."""
     described = (data and in_memory("described", data) for data in (manifest, annotations))
-    return detect.Given(ingest.read_frame, Reading(**reading), has_camera, *described)
+    return detect.Given(image_store.read_frame, Reading(**reading), has_camera, *described)
 
 
 def put(home, files, how=None, dry_run=False, **defaults):
@@ -102,7 +117,7 @@ def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **read
 
 
 def delete_crop(home, crop_id):
-    return erasure.erase(home, erasure.Target(crop_ids=[crop_id]))
+    return erasure.erase(home, targets.Target(crop_ids=[crop_id]))
 
 
 def stored(home):
@@ -115,7 +130,7 @@ def put_night(home, dataset, batch, site=None):
 
 
 def run_update(home, **options):
-    return runner.run(home, runner.enqueue(home, Options(**options)))
+    return runner.run(home, requests.enqueue(home, Options(**options)))
 
 
 def ask(home, image, **query):
@@ -183,3 +198,12 @@ def serving(home, **environment):
     settings = {"SPRED_HOME": str(home.settings.home), "SPRED_SCHEDULE": "off"} | environment
     with running([*COMMAND, "serve"], free_port(), **settings) as (_, client):
         yield str(client.base_url).rstrip("/"), key
+
+
+def problems(home):
+    return [(finding.mended, finding.problem) for finding in doctor.examine(home).findings]
+
+
+def column(home, wanted, *where):
+    with home.database.read() as connection:
+        return connection.scalars(select(wanted).where(*where)).all()

@@ -7,8 +7,9 @@ trainer never outlives it for long.
 import sys
 from pathlib import Path
 
+from spred_reid.common.errors import DeclinedError, TrainingError
 from spred_reid.trainer.engine.stages import Step
-from spred_reid.trainer.job import DeclinedError, Event, TrainingError, Workspace
+from spred_reid.trainer.job import Event, Workspace
 
 
 def main(stage: str, folder: str, old_share: str = "0") -> int:

@@ -2,7 +2,7 @@
 
 import torch
 
-from spred_reid.trainer.job import TrainingError
+from spred_reid.common.errors import TrainingError
 
 
 def choose_device(wanted: str) -> torch.device:

@@ -4,7 +4,7 @@ import json
 import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 Stage = Literal["estimate", "learn", "export"]
 QuestionKind = Literal["join", "split", "link", "random"]
@@ -13,33 +13,6 @@ BackboneName = Literal["small", "base", "resnet50", "tiny"]
 RecipeName = Literal["open", "spred", "spred-strong"]
 UNKNOWN = -1
 """The person of a crop that has no label."""
-
-
-class Report(Protocol):
-    def __call__(self, task: str, done: float, total: float) -> None:
-        """Say how far a task has come."""
-
-
-@dataclass
-class Meter:
-    """Adds up the work done on one task, and reports it."""
-
-    report: Report
-    task: str
-    total: float
-    done: float = 0
-
-    def advance(self, work: float) -> None:
-        self.done += work
-        self.report(self.task, self.done, max(self.done, self.total))
-
-
-class DeclinedError(Exception):
-    """There is nothing to learn, or too little. The message says why, with the counts."""
-
-
-class TrainingError(Exception):
-    """Training cannot start or go on. The message gives cause and remedy."""
 
 
 @dataclass(frozen=True)

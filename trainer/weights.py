@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from spred_reid.trainer.job import TrainingError
+from spred_reid.common.errors import TrainingError
 
 SOURCES = {
     "small": "timm/vit_small_patch14_dinov2.lvd142m",

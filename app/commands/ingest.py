@@ -49,7 +49,8 @@ def ingest(
     from spred_reid.service.gallery import backfill
     from spred_reid.service.ingest.batch_writer import Defaults
     from spred_reid.service.ingest.folder_watch import Watcher
-    from spred_reid.service.ingest.ingest import batch_name_for, ingest, read_frame
+    from spred_reid.service.ingest.ingest import batch_name_for, ingest
+    from spred_reid.service.storage.image_store import read_frame
 
     home = terminal.open_installation()
     defaults = Defaults(batch or batch_name_for(path, site), site, use, camera, captured_at)

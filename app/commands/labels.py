@@ -11,7 +11,6 @@ from spred_reid.app.commands.terminal import DryRun, Encoding, IdentityField, Js
 from spred_reid.formats.records import Reading
 
 labels = typer.Typer(help="Import and export labels.", no_args_is_help=True)
-batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
 
 
 @labels.command("import")
@@ -72,34 +71,3 @@ def export_labels() -> None:
 
     for block in labelling.export_labels(terminal.open_installation()):
         sys.stdout.buffer.write(block.encode())
-
-
-@batches.command("list")
-def list_batches(json: Json = False) -> None:
-    """Show every batch."""
-    from spred_reid.service.crops import browse
-
-    found = browse.list_batches(terminal.open_installation())
-    if json:
-        terminal.print_json(found)
-    else:
-        terminal.print_table(
-            ["batch", "site", "use", "crops", ""],
-            [(b.name, b.site, b.use, b.crops, "set aside" if b.set_aside else "") for b in found],
-        )
-
-
-@batches.command()
-def set_aside(name: str) -> None:
-    """Keep a batch out of training and the gates. It stays searchable."""
-    from spred_reid.service.crops import browse
-
-    browse.set_batch_aside(terminal.open_installation(), name, aside=True)
-
-
-@batches.command()
-def let_in(name: str) -> None:
-    """Let a batch that was set aside train again."""
-    from spred_reid.service.crops import browse
-
-    browse.set_batch_aside(terminal.open_installation(), name, aside=False)

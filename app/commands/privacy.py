@@ -34,7 +34,8 @@ def erase(
     json: Json = False,
 ) -> None:
     """Erase crops, a track, an identity or a batch, for good, and print a receipt."""
-    from spred_reid.service.privacy.erasure import Target, erase
+    from spred_reid.service.privacy.erasure import erase
+    from spred_reid.service.privacy.targets import Target
 
     home = terminal.open_installation()
     named = {"track": track, "identity": identity, "batch": batch, "site": site, "camera": camera}
@@ -90,17 +91,17 @@ def add_hold(
     days: Annotated[int, typer.Option(min=1, max=3650)] = 90,
 ) -> None:
     """Hold some crops with their tracks, or a batch."""
-    from spred_reid.service.privacy import retention
+    from spred_reid.service.privacy import legal_holds
 
     home = terminal.open_installation()
-    made = retention.hold(home, crop or [], batch, case=case, reason=reason, days=days)
+    made = legal_holds.hold(home, crop or [], batch, case=case, reason=reason, days=days)
     out.print(f"Hold {made.id} keeps {made.crops} crops until {made.expires_at:%Y-%m-%d}.")
 
 
 @holds.command("list")
 def list_holds() -> None:
     """Show the holds in force."""
-    from spred_reid.service.privacy import retention
+    from spred_reid.service.privacy import legal_holds
 
     terminal.print_table(
         ["id", "case", "crops", "until", "by", "reason"],
@@ -113,7 +114,7 @@ def list_holds() -> None:
                 hold.author,
                 hold.reason,
             )
-            for hold in retention.list_holds(terminal.open_installation())
+            for hold in legal_holds.list_holds(terminal.open_installation())
         ],
     )
 
@@ -121,9 +122,9 @@ def list_holds() -> None:
 @holds.command()
 def lift(hold_id: Id) -> None:
     """End a hold before it expires."""
-    from spred_reid.service.privacy import retention
+    from spred_reid.service.privacy import legal_holds
 
-    retention.lift(terminal.open_installation(), hold_id)
+    legal_holds.lift(terminal.open_installation(), hold_id)
 
 
 @audit.command("export")

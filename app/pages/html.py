@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spred_reid.catalog.tables import now
+from spred_reid.common.times import now
 
 ASSETS, SIGN_IN = "/ui/static", "/ui/sign-in"
 _HEADERS = {

@@ -7,10 +7,11 @@ from fastapi import APIRouter, Form, Request, Response
 from spred_reid.app.auth import allow
 from spred_reid.app.pages import charts, html
 from spred_reid.app.routes.dependencies import Before, Home, Id
-from spred_reid.catalog.tables import MAX_ID, now
-from spred_reid.service.crops import browse, cameras
-from spred_reid.service.releases import reports
-from spred_reid.service.updates import runner, schedule
+from spred_reid.catalog.tables import MAX_ID
+from spred_reid.common.times import now
+from spred_reid.service.crops import batch_admin, cameras
+from spred_reid.service.releases import promotion, reports
+from spred_reid.service.updates import requests, schedule
 from spred_reid.service.updates.options import Options
 
 router = APIRouter(prefix="/ui", include_in_schema=False, dependencies=[allow()])
@@ -19,19 +20,19 @@ _PER_PAGE = 30
 
 @router.get("/updates")
 def list_updates(request: Request, home: Home, before: Before = 0) -> Response:
-    found = runner.list_updates(home, before=before, limit=_PER_PAGE)
+    found = requests.list_updates(home, before=before, limit=_PER_PAGE)
     due = schedule.next_due(home.settings, now())
     return html.render(request, "updates", found=found, due=due, more=len(found) == _PER_PAGE)
 
 
 @router.post("/updates")
 def start_update(request: Request, home: Home) -> Response:
-    return html.go(request, f"/ui/updates/{runner.start(home, Options())}")
+    return html.go(request, f"/ui/updates/{requests.start(home, Options())}")
 
 
 @router.get("/updates/{update_id}")
 def show_update(request: Request, home: Home, update_id: Id) -> Response:
-    found, polled = runner.show(home, update_id), html.is_scripted(request)
+    found, polled = requests.show(home, update_id), html.is_scripted(request)
     if polled and found.finished_at:
         return html.refresh()
     return html.render(request, "progress" if polled else "update", update=found)
@@ -39,7 +40,7 @@ def show_update(request: Request, home: Home, update_id: Id) -> Response:
 
 @router.post("/updates/{update_id}/cancel")
 def cancel_update(home: Home, update_id: Id) -> Response:
-    runner.cancel(home, update_id)
+    requests.cancel(home, update_id)
     return html.refresh()
 
 
@@ -57,19 +58,19 @@ def show_release(request: Request, home: Home, release_id: Id) -> Response:
 
 @router.post("/releases/rollback")
 def rollback(request: Request, home: Home) -> Response:
-    reports.rollback(home)
+    promotion.rollback(home)
     return html.go(request, "/ui/releases")
 
 
 @router.post("/releases/{release_id}/promote")
 def promote(home: Home, release_id: Id, force: bool = False) -> Response:
-    reports.promote(home, release_id, force=force)
+    promotion.promote(home, release_id, force=force)
     return html.refresh()
 
 
 @router.get("/batches")
 def list_batches(request: Request, home: Home, before: Before = 0) -> Response:
-    found = browse.list_batches(home, before=before or MAX_ID, limit=_PER_PAGE)
+    found = batch_admin.list_batches(home, before=before or MAX_ID, limit=_PER_PAGE)
     return html.render(request, "batches", found=found, more=len(found) == _PER_PAGE)
 
 
@@ -77,7 +78,7 @@ def list_batches(request: Request, home: Home, before: Before = 0) -> Response:
 def change_batch(
     home: Home, name: Annotated[str, Form()], aside: Annotated[bool, Form()]
 ) -> Response:
-    browse.set_batch_aside(home, name, aside=aside)
+    batch_admin.set_batch_aside(home, name, aside=aside)
     return html.refresh()
 
 

@@ -9,7 +9,7 @@ from spred_reid.app.pages import html
 from spred_reid.app.routes.dependencies import Before, Home, Id
 from spred_reid.service.access import audit
 from spred_reid.service.audit_writer import Action
-from spred_reid.service.privacy import erasure, retention
+from spred_reid.service.privacy import erasure, legal_holds, targets
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 _PER_PAGE = 50
@@ -32,7 +32,7 @@ def log(
         "actions": get_args(Action),
         "more": len(found) == _PER_PAGE,
     }
-    return html.render(request, "audit", found=found, holds=retention.list_holds(home), **shown)
+    return html.render(request, "audit", found=found, holds=legal_holds.list_holds(home), **shown)
 
 
 @router.post("/audit/verify", dependencies=[allow("auditor")])
@@ -42,13 +42,13 @@ def verify(request: Request, home: Home) -> Response:
 
 @router.post("/holds/{hold_id}/lift", dependencies=[allow()])
 def lift(home: Home, hold_id: Id) -> Response:
-    retention.lift(home, hold_id)
+    legal_holds.lift(home, hold_id)
     return html.refresh()
 
 
 @router.post("/erasures", dependencies=[allow()])
 def erase_target(
-    request: Request, home: Home, target: Annotated[erasure.Target, Form()], dry_run: bool = True
+    request: Request, home: Home, target: Annotated[targets.Target, Form()], dry_run: bool = True
 ) -> Response:
     """First what would go, with a button to go ahead; then the receipt."""
     return html.render(request, "receipt", receipt=erasure.erase(home, target, dry_run=dry_run))

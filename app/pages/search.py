@@ -9,8 +9,8 @@ from spred_reid.app.pages import charts, html
 from spred_reid.app.routes.dependencies import Home
 from spred_reid.app.routes.search import Searched
 from spred_reid.service.crops import cameras
+from spred_reid.service.crops.browse import CropId
 from spred_reid.service.gallery.search import MAX_IMAGES
-from spred_reid.service.labels.labelling import CropId
 
 router = APIRouter(
     prefix="/ui/search", include_in_schema=False, dependencies=[allow("investigator")]

@@ -13,9 +13,10 @@ from spred_reid.catalog.keys import Holder
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats import detect
 from spred_reid.formats.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
-from spred_reid.service.crops import browse
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.ingest import ingest
 from spred_reid.service.ingest.batch_writer import Defaults
+from spred_reid.service.storage import image_store
 
 router = APIRouter(prefix="/batches", tags=["crops"])
 Text = Annotated[str | None, Form()]
@@ -54,7 +55,7 @@ def upload(
     """Store crops, which become searchable moments later. The same name again appends."""
     reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     described = (as_file(file) if file else None for file in (manifest, annotations))
-    given = detect.Given(ingest.read_frame, reading, bool(camera), *described)
+    given = detect.Given(image_store.read_frame, reading, bool(camera), *described)
     times = captured_at or [""]
     defaults = Defaults(name, site, use, camera, None if times[1:] else times[0], track)
     with detect.from_files(list(map(as_file, files)), given) as source:
@@ -78,11 +79,13 @@ def _timed(entries: Iterable[Entry], times: list[str]) -> Iterator[Entry]:
 
 
 @router.get("", dependencies=[allow("annotator", "investigator")])
-def list_batches(home: Home, after: After = 0, limit: Limit = 100) -> list[browse.BatchSummary]:
-    return browse.list_batches(home, after=after, limit=limit)
+def list_batches(
+    home: Home, after: After = 0, limit: Limit = 100
+) -> list[batch_admin.BatchSummary]:
+    return batch_admin.list_batches(home, after=after, limit=limit)
 
 
 @router.patch("/{name:path}", status_code=204, dependencies=[allow()])
 def change_batch(home: Home, name: str, set_aside: Annotated[bool, Body(embed=True)]) -> None:
     """Keep a batch out of training and the gates, or let it back in."""
-    browse.set_batch_aside(home, name, aside=set_aside)
+    batch_admin.set_batch_aside(home, name, aside=set_aside)

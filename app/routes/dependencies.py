@@ -9,9 +9,9 @@ from starlette.datastructures import UploadFile
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.formats.files import uploaded
 from spred_reid.formats.records import File
+from spred_reid.service.crops.browse import CropId
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
-from spred_reid.service.labels.labelling import CropId
 
 
 # Async only so that FastAPI does not send them to a worker thread.

@@ -11,8 +11,9 @@ from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.journal import Record
 from spred_reid.service.access import audit
 from spred_reid.service.audit_writer import Action
-from spred_reid.service.privacy import erasure, retention
-from spred_reid.service.privacy.erasure import Receipt, Target
+from spred_reid.service.privacy import erasure, legal_holds
+from spred_reid.service.privacy.erasure import Receipt
+from spred_reid.service.privacy.targets import Target
 
 router = APIRouter(tags=["privacy"])
 _ADMINS, _AUDITORS = [allow()], [allow("auditor")]
@@ -25,7 +26,7 @@ class NewHold(BaseModel):
     batch: str | None = None
     case: str
     reason: str
-    days: int = Field(90, ge=1, le=retention.MAX_HOLD_DAYS)
+    days: int = Field(90, ge=1, le=legal_holds.MAX_HOLD_DAYS)
 
 
 @router.post("/erasures", dependencies=_ADMINS)
@@ -50,17 +51,17 @@ def erase_identity(
 @router.post("/holds", status_code=201, dependencies=[allow("investigator")])
 def hold(home: Home, body: NewHold) -> Hold:
     """Keep crops from expiring and from being erased."""
-    return retention.hold(home, **body.model_dump())
+    return legal_holds.hold(home, **body.model_dump())
 
 
 @router.get("/holds", dependencies=_AUDITORS)
 def list_holds(home: Home) -> list[Hold]:
-    return retention.list_holds(home)
+    return legal_holds.list_holds(home)
 
 
 @router.delete("/holds/{hold_id}", status_code=204, dependencies=_ADMINS)
 def lift(home: Home, hold_id: Id) -> None:
-    retention.lift(home, hold_id)
+    legal_holds.lift(home, hold_id)
 
 
 @router.get("/audit", dependencies=_AUDITORS)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from spred_reid.app.auth import allow
 from spred_reid.app.routes.dependencies import Home, Id
-from spred_reid.service.releases import reports
+from spred_reid.service.releases import promotion, reports
 from spred_reid.service.releases.reports import ReleaseView
 
 router = APIRouter(prefix="/releases", tags=["releases"], dependencies=[allow()])
@@ -28,16 +28,16 @@ def promote(
     release_id: Id,
     force: Annotated[bool, Query(description="Overrule any failed gate but parity.")] = False,
 ) -> ReleaseView:
-    return reports.promote(home, release_id, force=force)
+    return promotion.promote(home, release_id, force=force)
 
 
 @router.post("/rollback")
 def rollback(home: Home) -> ReleaseView:
     """Go back to the live release's parent, and set aside the batches learned from since."""
-    return reports.rollback(home)
+    return promotion.rollback(home)
 
 
 @router.post("/calibrate")
 def calibrate(home: Home) -> ReleaseView:
     """Refit the live release's no-match threshold on the labels there are now."""
-    return reports.recalibrate(home)
+    return promotion.recalibrate(home)

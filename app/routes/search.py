@@ -11,8 +11,8 @@ from spred_reid.app.auth import allow
 from spred_reid.app.routes.dependencies import CropIds, Home, Live
 from spred_reid.indexer.images import MAX_BYTES
 from spred_reid.service.crops import case_export
+from spred_reid.service.crops.browse import CropId
 from spred_reid.service.gallery.search import MAX_K, Query, Ranking, search
-from spred_reid.service.labels.labelling import CropId
 
 router = APIRouter(tags=["search"], dependencies=[allow("investigator")])
 

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from spred_reid.app.auth import allow
 from spred_reid.app.routes.dependencies import Before, Home, Id, Limit
-from spred_reid.service.updates import estimate, runner
+from spred_reid.service.updates import estimate, requests
 from spred_reid.service.updates.options import Options
 
 router = APIRouter(prefix="/updates", tags=["updates"], dependencies=[allow()])
@@ -18,15 +18,15 @@ class Started(BaseModel):
 @router.post("", status_code=202)
 def start(home: Home, response: Response, options: Options | None = None) -> Started:
     """Start an update, which waits its turn if another is running."""
-    update_id = runner.start(home, options or Options())
+    update_id = requests.start(home, options or Options())
     response.headers["Location"] = f"/updates/{update_id}"
     return Started(id=update_id)
 
 
 @router.get("")
-def list_updates(home: Home, before: Before = 0, limit: Limit = 20) -> list[runner.UpdateView]:
+def list_updates(home: Home, before: Before = 0, limit: Limit = 20) -> list[requests.UpdateView]:
     """Newest first."""
-    return runner.list_updates(home, before=before, limit=limit)
+    return requests.list_updates(home, before=before, limit=limit)
 
 
 @router.post("/estimate")
@@ -36,11 +36,11 @@ def dry_run(home: Home, options: Options | None = None) -> estimate.Estimate:
 
 
 @router.post("/{update_id}/cancel", status_code=202)
-def cancel(home: Home, update_id: Id) -> runner.UpdateView:
+def cancel(home: Home, update_id: Id) -> requests.UpdateView:
     """Ask an update to stop. Its state becomes `cancelled` within seconds."""
-    return runner.cancel(home, update_id)
+    return requests.cancel(home, update_id)
 
 
 @router.get("/{update_id}")
-def show(home: Home, update_id: Id) -> runner.UpdateView:
-    return runner.show(home, update_id)
+def show(home: Home, update_id: Id) -> requests.UpdateView:
+    return requests.show(home, update_id)

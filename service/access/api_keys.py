@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from spred_reid.catalog import keys
 from spred_reid.catalog.keys import Holder, Role
-from spred_reid.catalog.tables import now
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError
+from spred_reid.common.times import now
 from spred_reid.service.installation import Installation
 
 

@@ -17,8 +17,8 @@ from spred_reid.service.evaluation.test_set import Evaluation
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.ingest import ingest
 from spred_reid.service.installation import Installation
-from spred_reid.service.releases import reports
-from spred_reid.service.updates import runner
+from spred_reid.service.releases import promotion
+from spred_reid.service.updates import requests, runner
 from spred_reid.service.updates.options import Options
 
 
@@ -107,11 +107,11 @@ def _learn(
     for rejected in ingest(installation, Source.of(entries), defaults, report=report).rejected:
         note(f"Left out {rejected.file!r}: {rejected.reason}")
     started = time.monotonic()
-    result = runner.run(installation, runner.enqueue(installation, options), report, note)
+    result = runner.run(installation, requests.enqueue(installation, options), report, note)
     seconds = time.monotonic() - started
     if result.release is None:
         raise ReidError(f"Nothing was learned from {name}. {result.reason}")
-    made = reports.promote(installation, result.release, force=True)
+    made = promotion.promote(installation, result.release, force=True)
     return Night(
         name=name,
         dataset=site,

@@ -1,12 +1,13 @@
 """Look at crops and batches, and keep a batch out of training."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from spred_reid.catalog import batches, crops
-from spred_reid.catalog.batches import Use
 from spred_reid.catalog.crops import Crop
+from spred_reid.catalog.tables import MAX_ID
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import image_store
 
@@ -15,15 +16,6 @@ class CropPage(BaseModel):
     crops: list[Crop]
     next: int | None
     """Pass this as `after` for the next page; null on the last."""
-
-
-class BatchSummary(BaseModel):
-    id: int
-    name: str
-    site: str
-    use: Use
-    set_aside: bool
-    crops: int
 
 
 def list_crops(
@@ -51,19 +43,4 @@ def view(installation: Installation, crop_id: int) -> bytes:
     return data
 
 
-def list_batches(
-    installation: Installation,
-    *,
-    after: int = 0,
-    before: int | None = None,
-    limit: int | None = None,
-) -> list[BatchSummary]:
-    with installation.database.read() as connection:
-        found = batches.page(connection, after=after, before=before, limit=limit)
-    return [BatchSummary(**vars(batch), crops=size) for batch, size in found]
-
-
-def set_batch_aside(installation: Installation, name: str, *, aside: bool) -> None:
-    """A batch that is set aside stays searchable, but neither trains nor gates."""
-    with installation.database.write() as connection:
-        batches.set_aside(connection, [batches.get(connection, name).id], aside=aside)
+CropId = Annotated[int, Field(ge=0, le=MAX_ID)]

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from spred_reid.catalog import cameras, releases
 from spred_reid.catalog.cameras import Camera
-from spred_reid.catalog.tables import now
 from spred_reid.common import names
+from spred_reid.common.times import now
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 

@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Sequence
 
 from spred_reid.catalog import crops
-from spred_reid.catalog.tables import now
 from spred_reid.common.errors import InvalidInputError
+from spred_reid.common.times import now
 from spred_reid.formats.sheets.sheets import write_sheet
 from spred_reid.indexer import images
 from spred_reid.service.access import audit

@@ -16,9 +16,9 @@ from spred_reid.formats.records import Entry
 from spred_reid.formats.sheets import manifests
 from spred_reid.indexer import metrics
 from spred_reid.indexer.arrays import Vectors, unit
-from spred_reid.service.ingest.batch_writer import read_image
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
+from spred_reid.service.storage.image_store import read_image
 
 
 class Evaluation(BaseModel):

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import cameras, crops, pairs, tracks
+from spred_reid.catalog import cameras, crops, tracks
 from spred_reid.catalog.cameras import Camera
 from spred_reid.catalog.tracks import Span
-from spred_reid.common import names
+from spred_reid.common import errors, names
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.common.times import parse_time
 from spred_reid.indexer import images
@@ -102,7 +102,7 @@ def _rank(
 ) -> Ranking:
     with installation.database.read() as connection:
         own = (
-            {place.sighting for place in pairs.places(connection, query.crop_ids).values()}
+            {place.sighting for place in tracks.places(connection, query.crop_ids).values()}
             if query.crop_ids
             else set()
         )
@@ -141,7 +141,7 @@ def _ranked(connection: Connection, found: Hits, vector: Vectors, query: Query) 
     vectors = unit(found.vectors.astype(np.float32))  # rounding them for storage moved their length
     crop_ids, cosines = found.crop_ids.tolist(), (vectors @ vector).tolist()
     scores = rerank(vector, vectors).tolist() if query.rerank else cosines
-    places = pairs.places(connection, crop_ids) if query.group or query.crop_ids else {}
+    places = tracks.places(connection, crop_ids) if query.group or query.crop_ids else {}
     hits = [
         _Hit(crop_id, places[crop_id].sighting if crop_id in places else -crop_id, score, cosine)
         for crop_id, score, cosine in zip(crop_ids, scores, cosines, strict=True)
@@ -185,7 +185,7 @@ def _vector(installation: Installation, gallery: Gallery, query: Query, busy: bo
     for name, data in (*query.images, *stored):
         try:
             vectors.append(gallery.queries.embed(images.decode(data), busy=busy))
-        except images.BadImageError as error:
+        except errors.BadImageError as error:
             raise InvalidInputError(f"Cannot use {name}: {error}.") from error
     return unit(np.mean(vectors, axis=0))
 

@@ -14,14 +14,13 @@ from sqlalchemy import Connection
 from spred_reid.catalog import batches, cameras, crops, labels, packs
 from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
-from spred_reid.catalog.tables import now
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError
-from spred_reid.common.times import parse_time
+from spred_reid.common.times import now, parse_time
 from spred_reid.formats.records import Entry
-from spred_reid.indexer import images
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import image_store
+from spred_reid.service.storage.image_store import read_image
 
 UNKNOWN_CAMERA = "unknown"
 _PER_TRANSACTION = 2000
@@ -51,16 +50,6 @@ class Arrival(NamedTuple):
     crop: NewCrop
     data: bytes
     identity: str | None
-
-
-def read_image(entry: Entry) -> bytes:
-    """An entry's bytes, which are a whole image."""
-    data = entry.read(images.MAX_BYTES + 1)
-    try:
-        images.check(data)
-    except images.BadImageError as error:
-        raise InvalidInputError(f"Cannot use {entry.file}: {error}.") from error
-    return data
 
 
 class Intake:

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image
 from pydantic import BaseModel
 
 from spred_reid.catalog import journal
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.common.progress import Meter, Report, quiet
-from spred_reid.formats.records import File, Source
-from spred_reid.indexer import images
+from spred_reid.formats.records import Source
 from spred_reid.service.ingest.batch_writer import Arrival, Defaults, Intake, RejectedFile
 from spred_reid.service.ingest.preview import Preview
 from spred_reid.service.installation import Installation
@@ -71,13 +69,6 @@ def ingest(
     meter.advance(meter.total - meter.done)
     result.left_out = dict(source.left_out)
     return result
-
-
-def read_frame(file: File) -> Image.Image:
-    try:
-        return images.decode(file.read(images.MAX_BYTES + 1))
-    except images.BadImageError as error:
-        raise InvalidInputError(f"Cannot use {file.name}: {error}.") from error
 
 
 def _not_erased(installation: Installation, arrivals: Sequence[Arrival]) -> list[Arrival]:

@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
-from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection
 
 from spred_reid.catalog import batches, crops, labels
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import MAX_ID
 from spred_reid.common import names
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.common.progress import Meter, Report, quiet
 from spred_reid.formats.boxes import annotations
 from spred_reid.formats.records import File, Reading
 from spred_reid.formats.sheets.sheets import write_sheet
-from spred_reid.service.ingest.preview import SAMPLE
+from spred_reid.service.crops.browse import CropId
 from spred_reid.service.installation import Installation
 
-CropId = Annotated[int, Field(ge=0, le=MAX_ID)]
 _Resolved = tuple[int, int, str | None]  # a row, a crop id and an identity
+_SAMPLE = 5  # rows that a dry run shows
 _EXPORT_COLUMNS = ("batch", "file", "identity", "site", "crop_id", "author", "labelled_at")
 
 
@@ -92,13 +90,13 @@ def import_labels(
         if dry_run:
             accepted += len(resolved)
             sample += [
-                Understood(row=r, crop_id=i, identity=who) for r, i, who in resolved[:SAMPLE]
+                Understood(row=r, crop_id=i, identity=who) for r, i, who in resolved[:_SAMPLE]
             ]
         else:
             accepted += _record(installation, resolved, reasons)
         meter.advance(len(chunk))
     result = outcome(accepted, reasons)
-    result.understood = sample[:SAMPLE] if dry_run else None
+    result.understood = sample[:_SAMPLE] if dry_run else None
     return result
 
 

@@ -5,11 +5,12 @@ from itertools import batched
 
 from pydantic import BaseModel, StrictBool
 
-from spred_reid.catalog import crops, pairs
+from spred_reid.catalog import crops, pairs, tracks
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.suggestions import unsettled
+from spred_reid.service.crops.browse import CropId
 from spred_reid.service.installation import Installation
-from spred_reid.service.labels.labelling import CropId, Labelled, outcome, validate
+from spred_reid.service.labels.labelling import Labelled, outcome, validate
 
 
 class PairStatement(BaseModel):
@@ -30,7 +31,7 @@ def add_pairs(installation: Installation, rows: Mapping[int, object]) -> Labelle
     statements, reasons = validate(PairStatement, rows)
     for chunk in batched(statements.items(), 1000):
         with installation.database.write() as connection:
-            places = pairs.places(connection, {i for _, said in chunk for i in said.crop_ids})
+            places = tracks.places(connection, {i for _, said in chunk for i in said.crop_ids})
             reasons |= {
                 row: fault for row, said in chunk if (fault := _fault(said.crop_ids, places))
             }
@@ -53,7 +54,7 @@ def suggestions(installation: Installation, limit: int) -> list[Suggestion]:
     ]
 
 
-def _fault(crop_ids: Sequence[int], places: Mapping[int, pairs.Place]) -> str | None:
+def _fault(crop_ids: Sequence[int], places: Mapping[int, tracks.Place]) -> str | None:
     for crop_id in crop_ids:
         if crop_id not in places:
             return str(crops.not_found(crop_id))

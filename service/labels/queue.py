@@ -126,7 +126,7 @@ def _name(connection: Connection, question: Question, why: Why) -> None:
     ends = [question.first_id, question.second_id]
     known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
     if len(known) < 2:
-        site_id = pairs.places(connection, ends)[ends[0]].site_id
+        site_id = tracks.places(connection, ends)[ends[0]].site_id
         name = known.pop().name if known else identities.add(connection, site_id)
         labels.append(connection, [(crop_id, name) for crop_id in ends], why)
     elif not _are_told_apart(connection, *known):

@@ -16,9 +16,9 @@ from sqlalchemy import Connection
 from spred_reid.catalog import journal, keys, packs, tables, transfer, updates
 from spred_reid.catalog.blobs import KEY
 from spred_reid.catalog.database import Database
-from spred_reid.catalog.tables import now
 from spred_reid.common.errors import ConflictError, InvalidInputError, ReidError
 from spred_reid.common.progress import Meter, Report, quiet
+from spred_reid.common.times import now
 from spred_reid.service.gallery import index_sync
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import erasure, retention
@@ -180,8 +180,6 @@ def _beside(installation: Installation, file: Path) -> Iterator[Path]:
             shutil.rmtree(left)
         with tempfile.TemporaryDirectory(prefix=prefix, dir=file.parent) as folder:
             yield Path(folder)
-    except ConnectionError:
-        raise
     except OSError as error:
         raise ReidError(f"Cannot write in {file.parent}: {error.strerror}. Check it.") from error
 

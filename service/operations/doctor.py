@@ -6,9 +6,9 @@ from itertools import batched
 from pydantic import BaseModel
 
 from spred_reid.catalog import embeddings, packs, releases, updates
-from spred_reid.catalog.tables import now
 from spred_reid.common.errors import ReidError
 from spred_reid.common.progress import Meter, Report, quiet
+from spred_reid.common.times import now
 from spred_reid.service.access import audit
 from spred_reid.service.gallery.backfill import Backfill
 from spred_reid.service.installation import Installation

@@ -6,13 +6,13 @@ from importlib.metadata import version
 from pydantic import BaseModel
 
 from spred_reid.catalog import crops, updates
-from spred_reid.catalog.tables import now
-from spred_reid.common.errors import ReidError
+from spred_reid.common.errors import ReidError, StoreUnavailableError
+from spred_reid.common.times import now
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
-from spred_reid.service.updates import runner, schedule
-from spred_reid.service.updates.runner import UpdateView
+from spred_reid.service.updates import requests, schedule
+from spred_reid.service.updates.requests import UpdateView
 
 
 class Serving(BaseModel):
@@ -48,7 +48,10 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
         last = None if installation.sites else updates.latest(connection)
     try:
         gallery = live.current()
-    except ReidError, ConnectionError:  # none is live, or the warnings say why it will not load
+    except (
+        ReidError,
+        StoreUnavailableError,
+    ):  # none is live, or the warnings say why it will not load
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
     failure = live.load_failure
@@ -73,7 +76,7 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
         if gallery
         else None,
         counts=counts,
-        last_update=runner.show(installation, last.id) if last else None,
+        last_update=requests.show(installation, last.id) if last else None,
         next_update=schedule.next_due(settings, now()),
         schedule=settings.schedule,
         timezone=str(settings.timezone),

@@ -11,8 +11,8 @@ import structlog
 from sqlalchemy import Connection
 
 from spred_reid.catalog import keys, updates, webhook_outbox
-from spred_reid.catalog.tables import now
 from spred_reid.catalog.webhook_outbox import Event
+from spred_reid.common.times import now
 from spred_reid.service.crops import cameras
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings

@@ -3,50 +3,28 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import batched
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from spred_reid.catalog import (
-    batches,
-    crops,
     deletion,
     holds,
-    identities,
     journal,
     packs,
     releases,
     updates,
 )
-from spred_reid.catalog.batches import DEFAULT_SITE
-from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import now
-from spred_reid.common import names
-from spred_reid.common.errors import ConflictError, InvalidInputError, NotFoundError
+from spred_reid.common.errors import ConflictError
+from spred_reid.common.times import now
 from spred_reid.service.access import audit
 from spred_reid.service.gallery import index_sync
 from spred_reid.service.installation import Installation
-from spred_reid.service.labels.labelling import CropId
+from spred_reid.service.privacy.targets import Target, resolve
 from spred_reid.service.storage import image_store, scratch
 
 CHUNK = 1000
 _PATIENCE = 90.0  # seconds, for a cancelled update to stop and for long reads to end
-
-
-class Target(BaseModel):
-    """One of crops, a track, an identity or a batch. The other names narrow a track down."""
-
-    crop_ids: list[CropId] = Field([], max_length=10_000)
-    whole_tracks: bool = False
-    """Erase the crops as a person: with their tracks, and any copies of those pictures."""
-    track: str | None = None
-    identity: str | None = None
-    batch: str | None = None
-    site: str | None = None
-    camera: str | None = None
-    case: str | None = None
-    reason: str | None = None
 
 
 class Receipt(BaseModel):
@@ -69,7 +47,7 @@ def erase(installation: Installation, target: Target, *, dry_run: bool = False) 
     """When it returns, nothing that this installation stores holds their images or vectors."""
     why, database = audit.stated(target.case, target.reason), installation.database
     with database.read() as connection:
-        chosen, hashes = _choose(connection, target)
+        chosen, hashes = resolve(connection, target)
         found = deletion.fingerprints(connection, sorted(chosen))
         crop_ids = sorted(found)
         running = updates.latest(connection, state="running")
@@ -164,41 +142,3 @@ def _await_update(installation: Installation) -> None:
         if not running or not running.cancelling or running.abandoned:
             return
         time.sleep(0.2)
-
-
-def _choose(connection: Connection, target: Target) -> tuple[set[int], list[bytes]]:
-    """The crops, and the hash of a name if one goes too."""
-    track, identity, batch, site, camera = (
-        text and names.clean(text, "name")
-        for text in (target.track, target.identity, target.batch, target.site, target.camera)
-    )
-    if sum(map(bool, [target.crop_ids, track, identity, batch and not track])) != 1:
-        raise InvalidInputError("Name one thing to erase: crops, a track, an identity or a batch.")
-    if track:
-        found = deletion.tracks_named(connection, track, site, batch, camera)
-        if not found:
-            raise NotFoundError(
-                f"There is no track {track!r} there. A search result shows its own."
-            )
-        if len(found) > 1:
-            raise InvalidInputError(
-                f"{len(found)} tracks are called {track!r}. Give batch and camera."
-            )
-        return set(*found.values()), []
-    if batch:
-        named = batches.get(connection, batch)
-        batches.find_alike(connection, batch, site, None)
-        return deletion.of_batch(connection, named.id), []
-    if identity:
-        who = identities.get(connection, site or DEFAULT_SITE, identity)
-        theirs = deletion.of_identity(connection, who.id)
-        return theirs | deletion.copies(connection, list(theirs)), [
-            deletion.name_hash(who.site, who.name)
-        ]
-    for chunk in batched(target.crop_ids, PER_STATEMENT):
-        for crop_id in set(chunk) - crops.describe(connection, chunk).keys():
-            raise crops.not_found(crop_id)
-    if not target.whole_tracks:
-        return set(target.crop_ids), []
-    theirs = deletion.with_their_tracks(connection, target.crop_ids)
-    return theirs | deletion.copies(connection, list(theirs)), []

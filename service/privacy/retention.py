@@ -1,21 +1,15 @@
 """Let old crops and old releases go, and hold on to the crops that must stay."""
 
 import time
-from collections.abc import Sequence
 from datetime import timedelta
 
-from spred_reid.catalog import batches, deletion, holds, packs, releases, updates
-from spred_reid.catalog.holds import Hold
-from spred_reid.catalog.tables import now
-from spred_reid.common import names
-from spred_reid.common.errors import InvalidInputError
-from spred_reid.service.crops import browse
+from spred_reid.catalog import deletion, holds, packs, releases, updates
+from spred_reid.common.times import now
 from spred_reid.service.gallery.backfill import drop_vectors
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import erasure
 from spred_reid.service.storage import image_store
 
-MAX_HOLD_DAYS = 3650
 _ABANDONED = timedelta(hours=1)  # after which a pack that no row has claimed never will be
 _PAUSE = 0.12  # seconds: just over SQLite's longest wait between tries, so other writers get a turn
 
@@ -54,48 +48,6 @@ def prune(installation: Installation, *, tainted: bool = False) -> list[int]:
         drop_vectors(installation, keep={release.id for release in whole} - set(pruned))
     image_store.sweep(installation)
     return pruned
-
-
-def hold(
-    installation: Installation,
-    crop_ids: Sequence[int],
-    batch: str | None,
-    *,
-    case: str,
-    reason: str,
-    days: int,
-) -> Hold:
-    """Keep some crops with their tracks, or what a batch holds now."""
-    if bool(crop_ids) == bool(batch):
-        raise InvalidInputError("A hold is on crops or on a batch. Give one of them.")
-    case, reason = names.clean(case, "case"), names.clean(reason, "reason")
-    browse.describe(installation, crop_ids)
-    with installation.database.write() as connection:
-        if batch:
-            kept = deletion.of_batch(connection, batches.get(connection, batch).id)
-        else:
-            kept = deletion.with_their_tracks(connection, crop_ids)
-        if not (present := sorted(deletion.fingerprints(connection, list(kept)))):
-            raise InvalidInputError("There is no crop there to hold. Name some.")
-        until, author = now() + timedelta(days=days), installation.actor
-        hold_id = holds.add(
-            connection, present, case=case, reason=reason, author=author, expires_at=until
-        )
-        installation.record(
-            "held", hold=hold_id, crops=present, until=until, case=case, reason=reason
-        )
-        return next(found for found in holds.in_force(connection) if found.id == hold_id)
-
-
-def list_holds(installation: Installation) -> list[Hold]:
-    with installation.database.read() as connection:
-        return holds.in_force(connection)
-
-
-def lift(installation: Installation, hold_id: int) -> None:
-    with installation.database.write() as connection:
-        holds.lift(connection, hold_id)
-        installation.record("lifted", hold=hold_id)
 
 
 def _expire(installation: Installation) -> int:

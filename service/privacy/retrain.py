@@ -7,10 +7,10 @@ from pydantic import BaseModel
 from spred_reid.common.progress import Report
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import retention
-from spred_reid.service.releases import reports
-from spred_reid.service.updates import runner
+from spred_reid.service.releases import promotion, reports
+from spred_reid.service.updates import requests, runner
 from spred_reid.service.updates.options import Options
-from spred_reid.service.updates.runner import UpdateView
+from spred_reid.service.updates.requests import UpdateView
 
 
 class Retrained(BaseModel):
@@ -29,10 +29,10 @@ def retrain(
     note: Callable[[str], None],
 ) -> Retrained:
     """Learn afresh from the crops that remain. With `force`, go live even if it is worse."""
-    queued = runner.enqueue(installation, options.model_copy(update={"afresh": True}))
+    queued = requests.enqueue(installation, options.model_copy(update={"afresh": True}))
     result = runner.run(installation, queued, report, note)
     if force and result.release:
-        reports.promote(installation, result.release, force=True, report=report)
+        promotion.promote(installation, result.release, force=True, report=report)
     live = result.release is not None and reports.show(installation, result.release).live
     return Retrained(
         update=result, live=live, pruned=retention.prune(installation, tainted=True) if live else []

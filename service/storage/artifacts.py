@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from spred_reid.catalog.releases import Release
-from spred_reid.common.errors import ConflictError, DamagedError, ReidError
-from spred_reid.indexer.embedder import Embedder, NoCudaError
+from spred_reid.common.errors import ConflictError, DamagedError
+from spred_reid.indexer.embedder import Embedder
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
@@ -46,7 +46,4 @@ def embedder(installation: Installation, source: Release | bytes, threads: int =
     """Load a release's graph, or a graph that is not yet a release."""
     settings = installation.settings
     data = graph(installation, source) if isinstance(source, Release) else source
-    try:
-        return Embedder(data, device=settings.device, cores=settings.usable_cores, threads=threads)
-    except NoCudaError as error:
-        raise ReidError(str(error)) from error
+    return Embedder(data, device=settings.device, cores=settings.usable_cores, threads=threads)

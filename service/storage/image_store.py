@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 
 import structlog
+from PIL import Image
 
 from spred_reid.catalog import crops, packs
 from spred_reid.catalog.packs import Place
-from spred_reid.common.errors import ReidError
+from spred_reid.common import errors
+from spred_reid.common.errors import InvalidInputError, ReidError
+from spred_reid.formats.records import Entry, File
+from spred_reid.indexer import images
 from spred_reid.service.installation import Installation
 
 
@@ -93,3 +97,20 @@ def _mark(installation: Installation, crop_ids: Sequence[int], *, damaged: bool)
             packs.mark_damaged(connection, crop_ids, damaged=damaged)
         if damaged:
             structlog.get_logger().warning("images are missing or damaged", crops=crop_ids)
+
+
+def read_image(entry: Entry) -> bytes:
+    """An entry's bytes, which are a whole image."""
+    data = entry.read(images.MAX_BYTES + 1)
+    try:
+        images.check(data)
+    except errors.BadImageError as error:
+        raise InvalidInputError(f"Cannot use {entry.file}: {error}.") from error
+    return data
+
+
+def read_frame(file: File) -> Image.Image:
+    try:
+        return images.decode(file.read(images.MAX_BYTES + 1))
+    except errors.BadImageError as error:
+        raise InvalidInputError(f"Cannot use {file.name}: {error}.") from error

@@ -10,16 +10,11 @@ from sqlalchemy.exc import OperationalError
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.database import Database
-from spred_reid.catalog.tables import now
-from spred_reid.common.errors import ConflictError, ReidError
+from spred_reid.common.errors import CancelledError, ConflictError, ReidError, StoreUnavailableError
 from spred_reid.common.progress import Report
+from spred_reid.common.times import now
 
 _HEARTBEAT = 2.0  # seconds
-
-
-class CancelledError(ReidError):
-    def __init__(self, update_id: int) -> None:
-        super().__init__(f"Update {update_id} was cancelled. The live release is as it was.")
 
 
 class Lease:
@@ -94,7 +89,7 @@ class Lease:
                 with self._database.read() as connection:
                     if updates.get(connection, self.update_id).cancelling:
                         self._stopped = CancelledError(self.update_id)
-            except OperationalError, ConnectionError:
+            except OperationalError, StoreUnavailableError:
                 continue  # the lease outlasts many missed beats
             except ConflictError as error:
                 self._stopped = error

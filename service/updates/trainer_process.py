@@ -12,28 +12,20 @@ from pathlib import Path
 import numpy as np
 
 from spred_reid.catalog import crops, examples
-from spred_reid.catalog.tables import now
-from spred_reid.common.errors import ReidError
+from spred_reid.common.errors import DeclinedError, ReidError, TrainerKilledError
 from spred_reid.common.progress import Report
+from spred_reid.common.times import now
 from spred_reid.service import deadline
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 from spred_reid.service.storage.image_store import crop_images
 from spred_reid.service.updates import anchors, fusion
 from spred_reid.service.updates.selection import Inputs
-from spred_reid.trainer.job import UNKNOWN, DeclinedError, Event, Job, Stage, Workspace
+from spred_reid.trainer.job import UNKNOWN, Event, Job, Stage, Workspace
 
 _PARITY_CROPS = 64
 # Let glibc reuse the memory of one step's activations for the next, rather than fault it in anew.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
-
-
-class KilledError(ReidError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The trainer was killed. Run the update again to resume, "
-            "or if memory ran out, lower SPRED_MAX_PENDING_CROPS."
-        )
 
 
 def describe(
@@ -149,6 +141,6 @@ def run_stage(
             child.kill()
             raise
     if child.returncode == -signal.SIGKILL:
-        raise KilledError
+        raise TrainerKilledError
     if child.returncode:
         raise ReidError(f"The trainer crashed. It ended with:\n{log.read_text()[-2000:]}")

@@ -9,7 +9,7 @@ import pytest
 from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import updates
 from spred_reid.service.access import api_keys
-from spred_reid.service.updates import runner
+from spred_reid.service.updates import requests
 from spred_reid.service.updates.options import Options
 from support import noise, reopen, wait_for
 
@@ -166,7 +166,7 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
 def test_queries_keep_to_one_core_during_an_update_and_answer_the_same(trained, connect, person):
     client = connect(trained)
     before = client.post("/query", files={"image": person}).json()
-    update_id = runner.enqueue(trained, Options())
+    update_id = requests.enqueue(trained, Options())
     with trained.database.write() as connection:
         updates.try_start(connection, update_id)
     wait_for(lambda: client.app.state.live.busy)

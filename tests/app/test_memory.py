@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from spred_reid.service import memory
+from spred_reid.app import scheduler
 
 BLOCK, BLOCKS = 2**16, 2000
 
@@ -17,6 +17,6 @@ def test_what_a_thread_has_freed_goes_back_to_the_system():
     with ThreadPoolExecutor(1) as pool:
         staying = pool.submit(load_and_unload).result()
         before = psutil.Process().memory_info().rss
-        memory.release()
+        scheduler.release_memory()
 
     assert before - psutil.Process().memory_info().rss > (BLOCKS - len(staying)) * BLOCK / 2

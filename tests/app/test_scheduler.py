@@ -5,7 +5,7 @@ import pytest
 from spred_reid.app.scheduler import Nightly
 from spred_reid.common.errors import ConflictError
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import runner, schedule
+from spred_reid.service.updates import requests, runner, schedule
 from spred_reid.service.updates.options import Options
 
 
@@ -51,6 +51,6 @@ def test_the_job_is_on_by_default_at_two_in_the_named_zone():
 
 def test_a_scheduled_time_runs_once_even_after_that_run_has_ended(empty):
     due = datetime(2027, 1, 1, 2, tzinfo=UTC)
-    runner.run(empty, runner.enqueue(empty, Options(), due))
+    runner.run(empty, requests.enqueue(empty, Options(), due))
     with pytest.raises(ConflictError, match="already started"):
-        runner.enqueue(empty, Options(), due)
+        requests.enqueue(empty, Options(), due)

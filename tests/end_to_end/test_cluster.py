@@ -10,17 +10,17 @@ import pytest
 from sqlalchemy import text
 
 from spred_reid.catalog import updates
-from spred_reid.common.errors import ConflictError, InvalidInputError
+from spred_reid.common.errors import ConflictError, InvalidInputError, StoreUnavailableError
 from spred_reid.service.gallery import backfill
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
 from spred_reid.service.labels import labelling
 from spred_reid.service.operations.move_to_cluster import move
 from spred_reid.service.operations.status import status
-from spred_reid.service.releases import reports
+from spred_reid.service.releases import promotion, reports
 from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
-from spred_reid.service.updates import runner
+from spred_reid.service.updates import requests
 from spred_reid.service.updates.options import Options
 from support import ask, delete_crop, free_port, noise, open_home, put, reopen, service
 
@@ -67,10 +67,10 @@ def test_each_machine_sees_what_the_other_did(moved, person):
     backfill.catch_up(one)
     assert search(live, query).matches[0].crop_id == crop_id
 
-    reports.rollback(one)
+    promotion.rollback(one)
     assert ask(other, person).matches[0].crop_id == crop_id
     delete_crop(one, crop_id)
-    reports.promote(other, 2)
+    promotion.promote(other, 2)
     assert search(live, query) == before
 
 
@@ -104,10 +104,10 @@ def test_a_lock_binds_everyone(anywhere):
 
 def test_an_update_waits_for_one_worker_and_can_be_cancelled_meanwhile(anywhere):
     home = reopen(anywhere, use_worker=True)
-    first = runner.start(home, Options())
+    first = requests.start(home, Options())
     assert any("spred-reid worker" in warning for warning in status(LiveGallery(home)).warnings)
-    assert runner.cancel(home, first).state == "cancelled"
-    second = runner.start(home, Options())
+    assert requests.cancel(home, first).state == "cancelled"
+    second = requests.start(home, Options())
     with home.database.write() as connection:
         assert [updates.claim(connection), updates.claim(connection)] == [second, None]
 
@@ -124,7 +124,7 @@ def test_dropped_connections_are_made_again(cluster, tmp_path):
 
 
 def test_an_absent_store_is_named_without_its_password(cluster, tmp_path):
-    with pytest.raises(ConnectionError, match="SPRED_DATABASE_URL") as failure:
+    with pytest.raises(StoreUnavailableError, match="SPRED_DATABASE_URL") as failure:
         open_home(tmp_path, database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/spred")
     assert "hunter2" not in str(failure.value)
     with pytest.raises(InvalidInputError, match="SPRED_DATABASE_URL") as failure:

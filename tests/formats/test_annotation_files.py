@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import samples
-from samples import cvat, cvat_box, frame_files, label_studio, mot, said, zipped
+from samples import cvat, cvat_box, frame_files, in_memory, label_studio, mot, said, zipped
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.boxes import annotations
 from spred_reid.formats.boxes.regions import Box, Region, thin
-from spred_reid.formats.files import in_memory
 from spred_reid.formats.records import Reading
 from spred_reid.service.labels.label_studio import write_tasks
 from spred_reid.service.storage import image_store

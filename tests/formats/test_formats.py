@@ -10,11 +10,10 @@ from hypothesis import given as drawing
 from hypothesis import strategies as st
 from PIL import Image
 
-from samples import tarred, workbook, zipped
+from samples import in_memory, tarred, workbook, zipped
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats import archives
-from spred_reid.formats.files import in_memory
-from spred_reid.service.crops import browse
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.folder_watch import Watcher
 from support import encode, given, noise, put, put_manifest, reopen, stored
@@ -187,4 +186,4 @@ def test_a_watched_folder_waits_for_files_to_be_whole(empty, tmp_path):
         "gate",
         1.8e9,
     )
-    assert len(browse.list_batches(empty)) == 1
+    assert len(batch_admin.list_batches(empty)) == 1

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samples import workbook
+from samples import in_memory, workbook
 from spred_reid.common.errors import InvalidInputError
-from spred_reid.formats.files import in_memory
 from spred_reid.formats.records import Reading
 from spred_reid.formats.sheets.sheets import Sheet, write_sheet
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
+from spred_reid.common.errors import BadImageError
 from spred_reid.indexer import images
-from spred_reid.indexer.images import BadImageError, decode
+from spred_reid.indexer.images import decode
 from support import encode
 
 RED_OVER_BLUE = Image.fromarray(

@@ -7,6 +7,7 @@ import faiss
 import numpy as np
 import pytest
 
+from spred_reid.common.errors import StoreUnavailableError
 from spred_reid.indexer.embedder import has_gpu
 from spred_reid.indexer.index import Filter
 from spred_reid.indexer.local import LocalIndex
@@ -134,9 +135,9 @@ def test_an_add_that_failed_can_be_repeated(index):
 
     def broken():
         yield rows
-        raise ConnectionError
+        raise StoreUnavailableError
 
-    with pytest.raises(ConnectionError):
+    with pytest.raises(StoreUnavailableError):
         index.add(broken())
     index.add([rows])
     assert sorted(index.search(np.ones(WIDTH, np.float32), 100).crop_ids) == list(range(30))

@@ -14,7 +14,7 @@ from spred_reid.catalog.tables import REVISION
 from spred_reid.service.access import api_keys
 from spred_reid.service.labels import identities, queue
 from spred_reid.service.operations import backup
-from spred_reid.service.privacy import retention
+from spred_reid.service.privacy import legal_holds
 from support import delete_crop, open_home, put_manifest, run_update
 
 with tempfile.TemporaryDirectory() as name:
@@ -29,7 +29,7 @@ with tempfile.TemporaryDirectory() as name:
     identities.rename(home, "default", "person-1", "Zoë")
     first, second = sorted({1, 2, 3, 4} - {side.crop.crop_id for side in asked.sides})[:2]
     delete_crop(home, first)
-    retention.hold(home, [second], None, case="1", reason="a test", days=36500)
+    legal_holds.hold(home, [second], None, case="1", reason="a test", days=36500)
     backup.backup(home, folder / "store.tar")
     packed = lzma.compress((folder / "store.tar").read_bytes())
     Path(__file__).with_name(f"{REVISION}.tar.xz").write_bytes(packed)

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
+from spred_reid.common.errors import DeclinedError, TrainingError
 from spred_reid.common.progress import quiet
 from spred_reid.trainer.data import sampler
 from spred_reid.trainer.data.augment import augment
 from spred_reid.trainer.engine import savepoint
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.engine.stages import Step
-from spred_reid.trainer.job import UNKNOWN, DeclinedError, Job, TrainingError, Workspace
+from spred_reid.trainer.job import UNKNOWN, Job, Workspace
 from spred_reid.trainer.methods.schedule import PATTERNS, rate_factor
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network

@@ -12,11 +12,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from spred_reid.common import errors
+from spred_reid.common.errors import TrainingError
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.data.frames import representative
 from spred_reid.trainer.hardware import fast_precision, pass_size
-from spred_reid.trainer.job import TrainingError
 
 FRAMES_PER_TRACK = 4
 _MAX_FRAMES = 200_000  # above which tracks keep fewer each
@@ -113,5 +114,5 @@ class Pictures:
 def _decode(file: Path) -> Image.Image:
     try:
         return images.decode(file.read_bytes())
-    except images.BadImageError as error:
+    except errors.BadImageError as error:
         raise TrainingError(f"Delete crop {file.name}: {error}.") from error

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spred_reid.common.progress import Meter
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import members
 from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.data.sampler import across_cameras
-from spred_reid.trainer.job import Meter
 from spred_reid.trainer.methods.base import Past
 from spred_reid.trainer.models.network import Network
 

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch.optim import Optimizer
 
+from spred_reid.common.errors import DeclinedError, TrainingError
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import census
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.engine.savepoint import Savepoint
-from spred_reid.trainer.job import UNKNOWN, DeclinedError, TrainingError
+from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.methods.base import Labelling, Method
 from spred_reid.trainer.methods.schedule import Round
 

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
+from spred_reid.common.errors import DeclinedError
+from spred_reid.common.progress import Meter, Report
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer import hardware, weights
 from spred_reid.trainer.active_learning import questions
@@ -20,7 +22,7 @@ from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.engine.fusion import Sample, choose_sample
 from spred_reid.trainer.engine.loop import Trainer
 from spred_reid.trainer.engine.plan import SAMPLE, TRIAL_SAMPLE, Plan
-from spred_reid.trainer.job import UNKNOWN, DeclinedError, Meter, Report, Workspace
+from spred_reid.trainer.job import UNKNOWN, Workspace
 from spred_reid.trainer.methods.base import Labelling, Lesson, Past
 from spred_reid.trainer.methods.spred.danet import DANet
 from spred_reid.trainer.models.export import export

@@ -9,10 +9,10 @@ import numpy as np
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from spred_reid.common.progress import Meter
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.data.dataset import Pictures
 from spred_reid.trainer.hardware import fast_precision
-from spred_reid.trainer.job import Meter
 from spred_reid.trainer.methods.schedule import Round
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.pseudo_labels.constraints import Evidence

@@ -10,7 +10,7 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
 
-from spred_reid.trainer.job import TrainingError
+from spred_reid.common.errors import TrainingError
 from spred_reid.trainer.models.backbones import Backbone
 from spred_reid.trainer.models.projection import Projection
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from spred_reid.common.errors import InvalidInputError
-from spred_reid.service.crops import browse
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.labels import labelling
 from spred_reid.service.storage import image_store
 from support import delete_crop, given, noise, put, put_manifest, stored
@@ -21,7 +21,7 @@ def test_a_bad_file_is_rejected_by_name_and_the_rest_goes_in(anywhere):
 
 def test_a_batch_of_nothing_usable_is_not_created(anywhere):
     put(anywhere, {"notes.jpg": b"hello"}, batch="b")
-    assert browse.list_batches(anywhere) == []
+    assert batch_admin.list_batches(anywhere) == []
 
 
 def test_a_retry_is_harmless(anywhere):
@@ -41,7 +41,7 @@ def test_the_same_bytes_from_elsewhere_are_no_duplicate(anywhere, change):
 def test_a_batch_keeps_its_site_and_use(anywhere):
     put(anywhere, {"a.png": noise(1)}, batch="b", site="north", use="train")
     put(anywhere, {"b.png": noise(2)}, batch="b")
-    assert [(b.site, b.use, b.crops) for b in browse.list_batches(anywhere)] == [
+    assert [(b.site, b.use, b.crops) for b in batch_admin.list_batches(anywhere)] == [
         ("north", "train", 2)
     ]
     with pytest.raises(InvalidInputError, match="already exists with site 'north'"):

@@ -9,24 +9,29 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from sqlalchemy import delete
 
 from spred_reid.catalog import database, tables
 from spred_reid.common.errors import InvalidInputError, ReidError
 from spred_reid.service.access import api_keys, audit
-from spred_reid.service.gallery import backfill
 from spred_reid.service.installation import Installation
 from spred_reid.service.labels import identities
-from spred_reid.service.operations import backup, doctor
-from spred_reid.service.privacy import erasure, retention
+from spred_reid.service.operations import backup
+from spred_reid.service.privacy import erasure, legal_holds
 from spred_reid.service.storage import image_store, scratch
-from support import ask, delete_crop, load_labels, noise, open_home, put, reopen, stored, wait_for
+from support import (
+    ask,
+    delete_crop,
+    load_labels,
+    noise,
+    open_home,
+    problems,
+    put,
+    reopen,
+    stored,
+    wait_for,
+)
 
 STORES = sorted(Path(__file__).parents[2].glob("stores/*.tar.xz"))
-
-
-def problems(home):
-    return [(finding.mended, finding.problem) for finding in doctor.examine(home).findings]
 
 
 def test_a_backup_taken_during_writes_is_whole_on_another_machine(anywhere, tmp_path):
@@ -91,7 +96,7 @@ def test_a_cut_off_backup_is_refused_and_changes_nothing(empty, tmp_path):
 def test_every_earlier_store_opens_whole(empty, store):
     backup.restore(empty, store)
     crops = stored(empty)
-    assert (len(crops), problems(empty), len(retention.list_holds(empty))) == (47, [], 1)
+    assert (len(crops), problems(empty), len(legal_holds.list_holds(empty))) == (47, [], 1)
     assert identities.show(empty, "default", "Zoë").tracks == 2
     assert ask(empty, image_store.crop_image(empty, crops[0].crop_id)).matches[0].cosine > 0.99
 
@@ -107,37 +112,6 @@ def test_an_older_catalogue_waits_for_migrate_which_backs_it_up_first(empty, tmp
         assert backup.migrate(Installation(empty.settings, outdated_too=True), tmp_path / "a.tar")
     backup.restore(other := open_home(tmp_path / "other"), tmp_path / "a.tar")
     assert stored(other) == stored(empty)
-
-
-@pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data[:-9] + bytes(9)])
-def test_a_damaged_image_is_named_passed_over_and_mended_by_sending_it_again(trained, harm):
-    before, files = set(trained.blobs.listing()), {"a.png": noise(1), "b.png": noise(2)}
-    whole, broken = put(trained, files).crop_ids
-    (pack,) = set(trained.blobs.listing()) - before
-    trained.blobs.put(pack, harm(trained.blobs.get(pack)))
-    backfill.catch_up(trained)
-    assert (ask(trained, noise(1)).matches[0].crop_id, ask(trained, noise(1)).searched) == (
-        whole,
-        201,
-    )
-    with pytest.raises(ReidError, match=f"crop {broken}.*missing or damaged"):
-        image_store.crop_image(trained, broken)
-    ((mended, problem),) = problems(trained)
-    assert (mended, str(broken) in problem) == (False, True)
-
-    assert put(trained, files).crop_ids == [whole, broken]
-    backfill.catch_up(trained)
-    assert (ask(trained, noise(2)).matches[0].crop_id, problems(trained)) == (broken, [])
-
-
-def test_the_doctor_mends_strays_and_lost_vectors_and_names_a_damaged_release(retrained):
-    retrained.blobs.add("crops", noise(1))
-    with retrained.database.write() as connection:
-        connection.execute(delete(tables.embeddings).where(tables.embeddings.c.crop_id < 1211))
-    assert [mended for mended, _ in problems(retrained)] == [True, True]
-    assert (problems(retrained), ask(retrained, noise(1)).searched) == ([], 200)
-    retrained.blobs.delete(next(key for key in retrained.blobs.listing() if "releases" in key))
-    assert not doctor.examine(retrained).healthy
 
 
 def test_nothing_stored_is_open_to_others_even_in_a_shared_folder(tmp_path):

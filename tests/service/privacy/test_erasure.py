@@ -2,28 +2,27 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import select
 
-from spred_reid.catalog import journal, releases, tables
-from spred_reid.common.errors import ConflictError, InvalidInputError
+from spred_reid.catalog import journal, tables
+from spred_reid.common.errors import CancelledError, ConflictError, InvalidInputError
 from spred_reid.common.progress import quiet
+from spred_reid.common.times import now
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.folder_watch import Watcher
 from spred_reid.service.operations import backup
 from spred_reid.service.operations.move_to_cluster import move
-from spred_reid.service.privacy import erasure, retention
-from spred_reid.service.privacy.erasure import Target
+from spred_reid.service.privacy import erasure
 from spred_reid.service.privacy.retrain import retrain
-from spred_reid.service.releases import reports
+from spred_reid.service.privacy.targets import Target
+from spred_reid.service.releases import promotion, reports
 from spred_reid.service.storage import image_store
-from spred_reid.service.updates import runner
-from spred_reid.service.updates.lease import CancelledError
+from spred_reid.service.updates import requests, runner
 from spred_reid.service.updates.options import Options
 from support import (
     ask,
-    backdate,
+    column,
     delete_crop,
     load_labels,
     noise,
@@ -36,11 +35,6 @@ from support import (
 )
 
 SEEN = "synthetic-0-200"  # someone in the gallery
-
-
-def column(home, wanted, *where):
-    with home.database.read() as connection:
-        return connection.scalars(select(wanted).where(*where)).all()
 
 
 def traces(home, crop_ids):
@@ -71,7 +65,7 @@ def test_an_erased_person_is_nowhere_and_never_comes_back(retrained, person, tmp
     assert erasure.erase(home, Target(identity=SEEN)).crop_ids == foretold.crop_ids
     assert_gone(live)
     assert_gone(LiveGallery(reopen(home)))
-    reports.rollback(home)
+    promotion.rollback(home)
     assert_gone(live)
     backup.restore(home, tmp_path / "before.tar")
     assert_gone(live)
@@ -100,14 +94,14 @@ def test_the_receipt_names_the_releases_that_learned_and_retraining_replaces_the
     ]
     assert sum(key.startswith("releases/") for key in home.blobs.listing()) == 2
     with pytest.raises(ConflictError, match="pruned"):
-        reports.rollback(home)
+        promotion.rollback(home)
 
 
 def test_an_erasure_stops_the_update_that_has_copies(trained, station):
     put_night(trained, station, "station")
     learning, crop_id = threading.Event(), max(column(trained, tables.crops.c.id))
     needles = traces(trained, [crop_id])
-    queued = runner.enqueue(trained, Options(iterations=5000))
+    queued = requests.enqueue(trained, Options(iterations=5000))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(runner.run, trained, queued, lambda *_: learning.set())
         wait_for(lambda: learning.is_set() or running.done())
@@ -122,7 +116,7 @@ def test_an_erasure_that_a_crash_cut_short_is_finished_before_serving(trained, p
     needles = traces(trained, [best])
     (fingerprint,) = column(trained, tables.crops.c.fingerprint, tables.crops.c.id == best)
     with trained.journal.begin() as connection:
-        journal.add_erasures(connection, [(fingerprint, tables.now())])
+        journal.add_erasures(connection, [(fingerprint, now())])
     # And an upload of the same picture was killed between its pack and its rows.
     image_store.write_pack(trained, [image_store.crop_image(trained, best)])
     assert connect(trained).get(f"/crops/{best}/image").status_code == 404
@@ -132,7 +126,7 @@ def test_an_erasure_that_a_crash_cut_short_is_finished_before_serving(trained, p
 def test_it_reaches_every_releases_collection_in_milvus(retrained, cluster, tmp_path, person):
     move(retrained.settings.model_copy(update=cluster))
     home = open_home(tmp_path / "server", **cluster)
-    reports.rollback(home)
+    promotion.rollback(home)
     erasure.erase(home, Target(identity=SEEN))
     ours = [name for name in home.milvus.collections() if home.database.head().name in name]
     counts = [home.milvus.client.query(name, "", ["count(*)"])[0]["count(*)"] for name in ours]
@@ -179,38 +173,3 @@ def test_a_watched_folder_does_not_bring_an_erased_crop_back(empty, tmp_path):
         assert [result.accepted for _ in range(2) for result in watcher.look()] == [accepted]
         for crop in stored(empty):
             delete_crop(empty, crop.crop_id)
-
-
-def test_old_crops_expire_unless_a_hold_is_in_force(anywhere):
-    times = ["2020-01-01", "2020-01-01", "2020-01-01", None, "2999-01-01", None]
-    for n, time in enumerate(times, start=1):
-        put(
-            anywhere,
-            {f"{n}.png": noise(n)},
-            batch="b",
-            captured_at=time,
-            track=str(min(n, 2) if n < 4 else n),
-        )
-    for crop_id in (4, 5):
-        backdate(anywhere, tables.crops, id=crop_id)
-    load_labels(anywhere, "file,identity\n1.png,Kim")
-    assert retention.tend(anywhere) == 0
-
-    home = reopen(anywhere, retention_days=2)
-    assert retention.hold(home, [2], None, case="17", reason="theft", days=1).crops == 2
-    with pytest.raises(ConflictError, match="Hold 1"):
-        delete_crop(home, 3)
-    assert (retention.tend(home), [crop.crop_id for crop in stored(home)]) == (3, [2, 3, 6])
-    assert column(home, tables.identities.c.name) == []
-    backdate(home, tables.holds, "expires_at")
-    assert retention.tend(home) == 2
-    assert b"".join(map(home.blobs.get, home.blobs.listing())) == noise(6)
-
-
-def test_old_releases_are_pruned_but_not_the_live_one_or_its_parent(retrained):
-    home = reopen(retrained, keep_releases=1)
-    assert retention.prune(home) == []
-    with home.database.write() as connection:
-        releases.amend(connection, 2, parent_id=None)
-    assert retention.prune(home) == [1]
-    assert set(column(home, tables.embeddings.c.release_id)) == {2}

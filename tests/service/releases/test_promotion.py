@@ -3,13 +3,13 @@ import pytest
 from spred_reid.catalog import embeddings, releases
 from spred_reid.common.errors import ConflictError, ReidError
 from spred_reid.common.progress import quiet
-from spred_reid.service.crops import browse
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.gallery import backfill
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
 from spred_reid.service.labels import labelling
 from spred_reid.service.operations.status import status
-from spred_reid.service.releases import reports
+from spred_reid.service.releases import promotion
 from spred_reid.service.updates import selection
 from support import ask, delete_crop, noise, put, run_update
 
@@ -17,7 +17,7 @@ from support import ask, delete_crop, noise, put, run_update
 def go_back(home, report=quiet, replacing=2):
     with home.database.read() as connection:
         first = releases.get(connection, 1)
-    reports.go_live(home, first, replacing=replacing, report=report, with_flip=lambda _: None)
+    promotion.go_live(home, first, replacing=replacing, report=report, with_flip=lambda _: None)
 
 
 def damage_graph(home, release_id):
@@ -29,7 +29,7 @@ def damage_graph(home, release_id):
 def test_rollback_restores_answers_and_threshold(trained, retrained, person):
     original = ask(trained, person)
     assert ask(retrained, person).threshold != original.threshold
-    assert reports.rollback(retrained).id == 1
+    assert promotion.rollback(retrained).id == 1
     assert ask(retrained, person) == original
 
 
@@ -38,17 +38,17 @@ def test_rollback_finds_crops_uploaded_since_and_not_those_deleted(retrained, pe
     delete_crop(retrained, deleted)
     (new,) = put(retrained, {"new.jpg": person}).crop_ids
     backfill.catch_up(retrained)
-    reports.rollback(retrained)
+    promotion.rollback(retrained)
     matches = ask(retrained, person, k=1000).matches
     assert (matches[0].crop_id, matches[0].score) == (new, pytest.approx(1, abs=1e-4))
     assert deleted not in {match.crop_id for match in matches}
 
 
 def test_rollback_sets_batches_aside_until_they_are_let_back_in(retrained):
-    reports.rollback(retrained)
-    assert [b.name for b in browse.list_batches(retrained) if b.set_aside] == ["station"]
+    promotion.rollback(retrained)
+    assert [b.name for b in batch_admin.list_batches(retrained) if b.set_aside] == ["station"]
     assert selection.gather(retrained, retrained.settings).examples == []
-    browse.set_batch_aside(retrained, "station", aside=False)
+    batch_admin.set_batch_aside(retrained, "station", aside=False)
     # The same inputs made release 2, so it is taken up again without training.
     result = run_update(retrained, iterations=200)
     assert (result.outcome, result.release) == ("promoted", 2)
@@ -56,7 +56,7 @@ def test_rollback_sets_batches_aside_until_they_are_let_back_in(retrained):
 
 def test_the_first_release_cannot_be_rolled_back(trained):
     with pytest.raises(ConflictError, match="no earlier release"):
-        reports.rollback(trained)
+        promotion.rollback(trained)
 
 
 def test_a_crop_that_arrives_during_embedding_is_there_at_the_flip(retrained):
@@ -76,14 +76,14 @@ def test_a_flip_yields_to_one_that_came_first(retrained):
 def test_a_damaged_release_is_named_and_never_goes_live(retrained):
     damage_graph(retrained, 1)
     with pytest.raises(ReidError, match="graph of release 1 is missing or damaged"):
-        reports.rollback(retrained)
+        promotion.rollback(retrained)
     assert retrained.database.head().release_id == 2
 
 
 def test_the_old_release_serves_on_when_the_new_one_will_not_load(retrained, person):
     live, query = LiveGallery(retrained), Query([("query", person)])
     before = search(live, query)
-    reports.rollback(retrained)
+    promotion.rollback(retrained)
     damage_graph(retrained, 1)
     assert search(live, query) == before
     assert "missing or damaged" in status(live).warnings[0]
@@ -114,8 +114,8 @@ def test_the_threshold_is_refitted_as_labels_arrive(trained, person):
         releases.amend(connection, 1, calibration=None)
     live, query = LiveGallery(trained), Query([("query", person)])
     assert search(live, query).verdict == "uncalibrated"
-    known = reports.recalibrate(trained).calibrated_on
+    known = promotion.recalibrate(trained).calibrated_on
     more = {n: {"crop_id": n, "identity": f"extra-{n}"} for n in range(3, 600, 6)}
     labelling.add_labels(trained, more)
-    assert reports.recalibrate(trained).calibrated_on > known
+    assert promotion.recalibrate(trained).calibrated_on > known
     assert search(live, query).verdict != "uncalibrated"

@@ -10,13 +10,18 @@ from zoneinfo import ZoneInfo
 import pytest
 import torch
 
-from spred_reid.common.errors import ConflictError, InvalidInputError, ReidError
+from spred_reid.common.errors import CancelledError, ConflictError, InvalidInputError, ReidError
 from spred_reid.service import deadline
 from spred_reid.service.labels import labelling
 from spred_reid.service.releases import reports
-from spred_reid.service.storage import scratch
-from spred_reid.service.updates import estimate, runner, selection, trainer_process
-from spred_reid.service.updates.lease import CancelledError
+from spred_reid.service.updates import (
+    estimate,
+    requests,
+    resume,
+    runner,
+    selection,
+    trainer_process,
+)
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.pseudo_labels.constraints import Evidence
@@ -30,7 +35,7 @@ def kill_in_round_three(home, **options):
             os.kill(int(subprocess.check_output(children)), signal.SIGKILL)
 
     with pytest.raises(ReidError, match="again to resume"):
-        runner.run(home, runner.enqueue(home, Options(**options)), note=note)
+        runner.run(home, requests.enqueue(home, Options(**options)), note=note)
 
 
 def weights(home, release_id):
@@ -42,7 +47,7 @@ def test_a_killed_update_resumes_to_the_same_weights_though_crops_have_come(empt
     kill_in_round_three(empty, iterations=40)
     put(empty, {"late.png": noise(0)})
     settings = Options(iterations=40).over(empty.settings)
-    assert len(scratch.interrupted(empty, settings).examples) == 1200
+    assert len(resume.interrupted(empty, settings).examples) == 1200
 
     result = run_update(empty, iterations=40)
 
@@ -56,7 +61,7 @@ def test_a_killed_update_is_not_resumed_once_its_labels_have_changed(empty, stre
     put_night(empty, street, "street")
     kill_in_round_three(empty, iterations=40)
     labelling.add_labels(empty, {1: {"crop_id": 1, "identity": "another"}})
-    assert scratch.interrupted(empty, Options(iterations=40).over(empty.settings)) is None
+    assert resume.interrupted(empty, Options(iterations=40).over(empty.settings)) is None
     assert not empty.scratch.exists()
 
 
@@ -78,11 +83,11 @@ def test_cancelling_over_http_stops_training_and_publishes_nothing(
 
 def test_a_cancelled_update_that_was_waiting_never_starts(empty):
     with pytest.raises(ConflictError, match="No update is running"):
-        runner.cancel(empty)
-    waiting = runner.cancel(empty, runner.enqueue(empty, Options())).id
+        requests.cancel(empty)
+    waiting = requests.cancel(empty, requests.enqueue(empty, Options())).id
     with pytest.raises(CancelledError):
         runner.run(empty, waiting)
-    assert runner.show(empty, waiting).state == "cancelled"
+    assert requests.show(empty, waiting).state == "cancelled"
 
 
 def test_a_dry_run_counts_and_changes_nothing(trained, station, connect):

@@ -4,7 +4,7 @@ import pytest
 
 from spred_reid.catalog import releases
 from spred_reid.common.errors import InvalidInputError
-from spred_reid.service.releases import reports
+from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates import selection
 from support import ask, put_manifest, put_night, reopen, run_update
 
@@ -17,7 +17,7 @@ def stored(home, release_id):
 def test_spred_follows_any_release_and_hands_on_its_style(trained, street, station, person):
     put_night(trained, station, "station", site="station")
     second = run_update(reopen(trained, danet_iterations=3), recipe="spred", iterations=40)
-    reports.promote(trained, second.release, force=True)
+    promotion.promote(trained, second.release, force=True)
     put_night(trained, street, "third", site="third")
     third = run_update(reopen(trained, danet_iterations=0), recipe="spred-strong", iterations=8)
 
@@ -49,7 +49,7 @@ def test_a_checkpoint_starts_a_new_line_once(retrained, tmp_path):
     assert "Learning from 2400 crops" in result.log
     made, source = (stored(home, number) for number in (result.release, 2))
     assert made.site_scores["station"] > source.site_scores["station"] - 15
-    reports.promote(home, made.id, force=True)
+    promotion.promote(home, made.id, force=True)
     for installation in (home, retrained):
         assert selection.gather(home, installation.settings).teacher.id == made.id
 

@@ -10,14 +10,14 @@ from safetensors.torch import load_file, save_file
 from sqlalchemy import update as sql_update
 
 from spred_reid.catalog import updates
-from spred_reid.catalog.tables import now
 from spred_reid.catalog.tables import updates as updates_table
 from spred_reid.common.errors import ConflictError, ReidError
-from spred_reid.service.crops import browse
+from spred_reid.common.times import now
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.evaluation.test_set import evaluate
 from spred_reid.service.labels import labelling
-from spred_reid.service.releases import reports
-from spred_reid.service.updates import fusion, runner, selection, trainer_process
+from spred_reid.service.releases import promotion, reports
+from spred_reid.service.updates import fusion, requests, selection, trainer_process
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.job import Workspace
 from support import ask, load_labels, noise, put, put_manifest, put_night, reopen, run_update
@@ -88,7 +88,7 @@ def test_a_damaged_candidate_never_goes_live(
     assert cause in result.reason
     assert ask(retrained, person) == before
     with pytest.raises(ConflictError):
-        reports.promote(retrained, result.release, force=gate == "parity")
+        promotion.promote(retrained, result.release, force=gate == "parity")
     again = run_update(retrained, iterations=4)
     assert (again.outcome, "same inputs" in again.reason) == ("skipped", True)
 
@@ -98,7 +98,7 @@ def test_a_nan_loss_fails_the_run_and_publishes_nothing(trained, station, person
     put_night(trained, station, "station")
     with pytest.raises(ReidError, match="loss became NaN"):
         run_update(reopen(trained, learning_rate=1e30), iterations=40)
-    failed = runner.show(trained, 2)
+    failed = requests.show(trained, 2)
     assert (failed.state, "NaN" in failed.reason) == ("failed", True)
     assert len(reports.list_releases(trained)) == 1
     assert ask(trained, person) == before
@@ -110,7 +110,7 @@ def test_without_held_out_people_an_admin_decides(trained, station, person):
     result = run_update(reopen(trained, learning_rate=1e-6), iterations=8)
     assert (result.outcome, results(result)["improves"]) == ("unproven", None)
     assert ask(trained, person).release == 1
-    reports.promote(trained, result.release)
+    promotion.promote(trained, result.release)
     assert ask(trained, person).release == 2
 
 
@@ -128,7 +128,7 @@ def test_a_batch_is_pending_again_when_it_gains_a_label(trained, street):
     assert pending(trained).examples == []
     labelling.add_labels(trained, {1: {"crop_id": 5, "identity": "new"}})
     assert len(pending(trained).examples) == 1200
-    browse.set_batch_aside(trained, "street", aside=True)
+    batch_admin.set_batch_aside(trained, "street", aside=True)
     assert pending(trained).examples == []
 
 
@@ -160,17 +160,17 @@ def test_the_lease_is_exclusive_until_its_holder_dies_and_then_fences_it(empty):
         with empty.database.write() as connection:
             return updates.try_start(connection, update_id)
 
-    first = runner.enqueue(empty, Options())
+    first = requests.enqueue(empty, Options())
     assert start(first)
-    second = runner.enqueue(empty, Options())
+    second = requests.enqueue(empty, Options())
     assert not start(second)
     with pytest.raises(ConflictError, match="already waiting"):
-        runner.enqueue(empty, Options())
+        requests.enqueue(empty, Options())
 
     with empty.database.write() as connection:
         silent = sql_update(updates_table).where(updates_table.c.id == first)
         connection.execute(silent.values(heartbeat_at=now() - timedelta(minutes=2)))
-    assert runner.show(empty, first).state == "failed"
+    assert requests.show(empty, first).state == "failed"
     assert start(second)
     with pytest.raises(ConflictError, match="lapsed"), empty.database.write() as connection:
         updates.touch(connection, first)

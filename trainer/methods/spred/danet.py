@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, l1_loss
 from torchvision.models import mobilenet_v3_small
 
+from spred_reid.common.progress import Meter
 from spred_reid.trainer.data.dataset import Pictures
-from spred_reid.trainer.job import Meter
 from spred_reid.trainer.methods.spred import transforms
 
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from spred_reid.common.errors import DeclinedError
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import class_means, sharing
-from spred_reid.trainer.job import UNKNOWN, DeclinedError
+from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.methods import losses
 from spred_reid.trainer.methods.base import Labelling, Lesson, Method
 from spred_reid.trainer.methods.schedule import Round

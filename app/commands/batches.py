@@ -1,0 +1,39 @@
+"""Batches."""
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.terminal import Json
+
+batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
+
+
+@batches.command("list")
+def list_batches(json: Json = False) -> None:
+    """Show every batch."""
+    from spred_reid.service.crops import batch_admin
+
+    found = batch_admin.list_batches(terminal.open_installation())
+    if json:
+        terminal.print_json(found)
+    else:
+        terminal.print_table(
+            ["batch", "site", "use", "crops", ""],
+            [(b.name, b.site, b.use, b.crops, "set aside" if b.set_aside else "") for b in found],
+        )
+
+
+@batches.command()
+def set_aside(name: str) -> None:
+    """Keep a batch out of training and the gates. It stays searchable."""
+    from spred_reid.service.crops import batch_admin
+
+    batch_admin.set_batch_aside(terminal.open_installation(), name, aside=True)
+
+
+@batches.command()
+def let_in(name: str) -> None:
+    """Let a batch that was set aside train again."""
+    from spred_reid.service.crops import batch_admin
+
+    batch_admin.set_batch_aside(terminal.open_installation(), name, aside=False)

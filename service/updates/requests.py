@@ -1,0 +1,85 @@
+"""Ask for an update, follow it, and cancel it. `runner` does the work."""
+
+import subprocess
+import sys
+import threading
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from spred_reid.catalog import releases, updates
+from spred_reid.catalog.updates import Outcome, State
+from spred_reid.service.evaluation.gates import Gate
+from spred_reid.service.installation import Installation
+from spred_reid.service.updates.options import Options
+
+
+class UpdateView(BaseModel):
+    id: int
+    state: State
+    cancelling: bool
+    progress: float
+    task: str | None
+    outcome: Outcome | None
+    reason: str | None
+    release: int | None
+    gates: list[Gate]
+    options: dict[str, Any]
+    created_at: datetime
+    scheduled_for: datetime | None
+    finished_at: datetime | None
+    log: str
+
+
+def enqueue(
+    installation: Installation,
+    options: Options,
+    scheduled_for: datetime | None = None,
+    *,
+    claimed: bool = True,
+) -> int:
+    """Queue an update for the caller to run, or unless `claimed` for a worker."""
+    with installation.database.write() as connection:
+        given = options.model_dump(exclude_none=True)
+        return updates.enqueue(connection, given, scheduled_for, claimed=claimed)
+
+
+def start(
+    installation: Installation, options: Options, scheduled_for: datetime | None = None
+) -> int:
+    """Have a worker run an update, or a process of its own that outlives a server's restart."""
+    if installation.settings.use_worker:
+        return enqueue(installation, options, scheduled_for, claimed=False)
+    update_id = enqueue(installation, options, scheduled_for)
+    command = [sys.executable, "-P", "-m", "spred_reid.service.updates.worker", str(update_id)]
+    # Its own group, out of reach of Ctrl-C. In its own session, Linux would ignore its niceness.
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, process_group=0)
+    settings = installation.settings.model_dump_json()
+    threading.Thread(target=child.communicate, args=[settings], daemon=True).start()
+    return update_id
+
+
+def show(installation: Installation, update_id: int) -> UpdateView:
+    with installation.database.read() as connection:
+        update = updates.get(connection, update_id)
+        report = releases.get(connection, update.release_id).gates if update.release_id else []
+    if update.abandoned:
+        with installation.database.write() as connection:
+            updates.expire(connection)
+        return show(installation, update_id)
+    return UpdateView(**vars(update), release=update.release_id, gates=report)
+
+
+def list_updates(installation: Installation, *, before: int | None, limit: int) -> list[UpdateView]:
+    """Newest first."""
+    with installation.database.read() as connection:
+        found = updates.page(connection, before=before, limit=limit)
+    return [show(installation, update.id) for update in found]
+
+
+def cancel(installation: Installation, update_id: int | None = None) -> UpdateView:
+    """Stop an update, or else the running one, within seconds. Nothing that it made goes live."""
+    with installation.database.write() as connection:
+        update_id = updates.cancel(connection, update_id)
+    return show(installation, update_id)

@@ -1,0 +1,84 @@
+"""Webhooks, against a receiver on loopback."""
+
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from spred_reid.catalog import tables, updates
+from spred_reid.common import times
+from spred_reid.common.errors import InvalidInputError
+from spred_reid.service.access import api_keys
+from spred_reid.service.operations import webhooks
+from spred_reid.service.settings import Settings
+from support import backdate, noise, put, reopen
+
+SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
+
+
+@pytest.fixture
+def receiver():
+    """A server that checks signatures. It fails as many requests as `refusals` has items."""
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            Webhook(SECRET).verify(body, dict(self.headers))
+            server.heard.append((self.headers["webhook-id"], json.loads(body)))
+            self.send_response(server.refusals.pop() if server.refusals else 204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.heard, server.refusals = [], []
+        server.settings = {
+            "webhook_url": f"http://127.0.0.1:{server.server_port}",
+            "webhook_secret": SECRET,
+        }
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_each_kind_of_news_is_sent_signed_and_once(anywhere, receiver):
+    home = reopen(anywhere, schedule="0 2 * * *", **receiver.settings)
+    api_keys.create_key(home, "old", "admin")
+    put(home, {"a.png": noise(1)}, camera="gate")
+    webhooks.tend(home)
+    assert receiver.heard == []
+
+    backdate(home, tables.crops)
+    backdate(home, tables.api_keys)
+    with home.database.write() as connection:
+        for outcome in ("promoted", "rejected", "unproven", "skipped", None):
+            made = updates.enqueue(connection, {}, None, claimed=True)
+            ending = {"state": "done" if outcome else "failed", "finished_at": times.now()}
+            updates.touch(connection, made, outcome=outcome, **ending)
+    for _ in range(2):
+        webhooks.tend(home)
+    endings = ["failed", "missed", "promoted", "rejected", "unproven"]
+    assert sorted(message["type"] for _, message in receiver.heard) == [
+        "camera.silent",
+        *(f"update.{ending}" for ending in endings),
+    ]
+
+
+def test_a_refused_webhook_is_sent_again_later_under_its_id(empty, receiver):
+    home = reopen(empty, **receiver.settings)
+    put(home, {"a.png": noise(1)}, camera="gate")
+    backdate(home, tables.crops)
+    receiver.refusals.append(503)
+    for _ in range(2):
+        webhooks.tend(home)
+    assert len(receiver.heard) == 1
+    backdate(home, tables.events, "due_at")
+    for _ in range(2):
+        webhooks.tend(home)
+    assert receiver.heard == [receiver.heard[0]] * 2
+
+
+def test_a_webhook_needs_a_secret():
+    with pytest.raises(InvalidInputError, match="SPRED_WEBHOOK_SECRET"):
+        Settings.load(webhook_url="http://127.0.0.1:1")
