@@ -19,7 +19,7 @@ from spred_reid.app.routers import ROUTERS
 from spred_reid.app.scheduler import start_scheduler
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.refresher import Keeper
+from spred_reid.service.gallery.refresher import Refresher
 from spred_reid.service.installation import Installation
 from spred_reid.service.logs import configure_logs
 from spred_reid.service.operations.status import status
@@ -41,11 +41,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         log.info("ready", release=now.release, device=now.device, next_update=now.next_update)
         for warning in now.warnings:
             log.warning(warning)
-        keeper, scheduler = Keeper(live), start_scheduler(installation)
-        keeper.start()
+        refresher, scheduler = Refresher(live), start_scheduler(installation)
+        refresher.start()
         yield
         scheduler.shutdown()
-        keeper.stop()
+        refresher.stop()
 
     failure = {"content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}}
     app = FastAPIOffline(

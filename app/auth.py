@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spred_reid.app.pages import html
 from spred_reid.app.problems import problem
-from spred_reid.catalog.keys import Holder, Role
+from spred_reid.catalog.keys import ApiKey, Role
 from spred_reid.common.errors import ForbiddenError, StoreUnavailableError
 from spred_reid.service.access import api_keys
 from spred_reid.service.installation import Installation
@@ -58,19 +58,19 @@ class Guard:
     async def _admit(self, request: Request) -> Response | None:
         """Note who is calling, or give the refusal."""
         scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
-        holder = None
+        api_key = None
         if scheme.lower() == "bearer":
-            holder = await run_in_threadpool(api_keys.authenticate, self._installation, key)
+            api_key = await run_in_threadpool(api_keys.authenticate, self._installation, key)
         elif token := request.cookies.get(COOKIE):
-            holder = await run_in_threadpool(api_keys.resume, self._installation, token)
-            if holder and request.method not in {"GET", "HEAD"} and not html.is_scripted(request):
+            api_key = await run_in_threadpool(api_keys.resume, self._installation, token)
+            if api_key and request.method not in {"GET", "HEAD"} and not html.is_scripted(request):
                 return problem(403, "Only this site's own pages may act on a sign-in. Send a key.")
-        if holder and not self._limiter.hit(self._limit, holder.name):
-            resets = self._limiter.get_window_stats(self._limit, holder.name).reset_time
+        if api_key and not self._limiter.hit(self._limit, api_key.name):
+            resets = self._limiter.get_window_stats(self._limit, api_key.name).reset_time
             detail = f"This key may make {self._limit.amount} requests a minute. Slow down."
             return problem(429, detail, {"Retry-After": str(max(1, ceil(resets - time.time())))})
-        if holder:
-            request.scope["holder"] = holder
+        if api_key:
+            request.scope["api_key"] = api_key
             return None
         if html.is_page(request):
             return html.go(request, html.SIGN_IN)
@@ -99,11 +99,11 @@ def _limited(request: Request, mebibytes: int) -> Receive:
     return receive
 
 
-def require(holder: Holder, *roles: Role, to: str = "do this") -> None:
+def require(api_key: ApiKey, *roles: Role, to: str = "do this") -> None:
     """An admin may do everything."""
-    if holder.role not in {"admin", *roles}:
+    if api_key.role not in {"admin", *roles}:
         raise ForbiddenError(
-            f"The role {holder.role} may not {to}. Use a key with the role "
+            f"The role {api_key.role} may not {to}. Use a key with the role "
             f"{' or '.join([*roles, 'admin'])}."
         )
 
@@ -111,9 +111,9 @@ def require(holder: Holder, *roles: Role, to: str = "do this") -> None:
 def allow(*roles: Role) -> Any:
     """A dependency that admits these roles, and gives the key's holder."""
 
-    async def admit(request: Request, _documented: Annotated[object, Depends(_SCHEME)]) -> Holder:
-        holder: Holder = request.scope["holder"]
-        require(holder, *roles)
-        return holder
+    async def admit(request: Request, _documented: Annotated[object, Depends(_SCHEME)]) -> ApiKey:
+        api_key: ApiKey = request.scope["api_key"]
+        require(api_key, *roles)
+        return api_key
 
     return Depends(admit)

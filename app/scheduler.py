@@ -38,10 +38,10 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Back
         scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
     often = {"args": [installation], "coalesce": True, "misfire_grace_time": None}
     scheduler.add_job(recovery.resume, "interval", seconds=10, next_run_time=now(), **often)
-    scheduler.add_job(retention.tend, "interval", minutes=10, next_run_time=now(), **often)
+    scheduler.add_job(retention.apply, "interval", minutes=10, next_run_time=now(), **often)
     scheduler.add_job(release_memory, "interval", seconds=10, misfire_grace_time=None)
     if installation.settings.webhook_url:
-        scheduler.add_job(webhooks.tend, "interval", seconds=5, **often)
+        scheduler.add_job(webhooks.deliver, "interval", seconds=5, **often)
     scheduler.start()
     return scheduler
 

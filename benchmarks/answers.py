@@ -24,12 +24,12 @@ from spred_reid.service.settings import Settings
 from spred_reid.service.storage import artifacts
 
 
-def pose_random(home: Installation, seed: int) -> None:
-    crops = browse.list_crops(home, batch=None, after=0, limit=10**6).crops
+def pose_random(installation: Installation, seed: int) -> None:
+    crops = browse.list_crops(installation, batch=None, after=0, limit=10**6).crops
     ids, cameras = [crop.crop_id for crop in crops], np.array([crop.camera for crop in crops])
-    with home.database.read() as connection:
+    with installation.database.read() as connection:
         live = releases.live(connection)
-    found = dict(embed_crops(home, artifacts.embedder(home, live), ids))
+    found = dict(embed_crops(installation, artifacts.embedder(installation, live), ids))
     vectors = np.stack([found[crop_id] for crop_id in ids])
     asks = [
         (
@@ -39,22 +39,22 @@ def pose_random(home: Installation, seed: int) -> None:
         )
         for row in np.random.default_rng(seed).permutation(len(ids))
     ]
-    with home.database.write() as connection:
+    with installation.database.write() as connection:
         connection.execute(delete(tables.questions))
         questions.replace(connection, live.id, asks)
 
 
 def main(source: str, count: int, truth: Path, seed: int) -> None:
-    home, given = Installation(Settings()).used_by("simulated"), Counter()
+    installation, given = Installation(Settings()).used_by("simulated"), Counter()
     who = {row["file"]: row["identity"] for row in read_manifest(truth)}
     if source == "random":
-        pose_random(home, seed)
+        pose_random(installation, seed)
     for _ in range(count):
-        (asked,) = queue.queue(home, 1).questions
+        (asked,) = queue.queue(installation, 1).questions
         first, second = (who[side.crop.file] for side in asked.sides)
         answer = "same" if first == second else "different"
-        queue.answer(home, asked.id, answer)
-        with home.database.read() as connection:
+        queue.answer(installation, asked.id, answer)
+        with installation.database.read() as connection:
             given[questions.get(connection, asked.id).kind, answer] += 1
     for (kind, answer), number in sorted(given.items()):
         print(f"{kind:7} {answer:10} {number}")

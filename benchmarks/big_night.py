@@ -19,30 +19,32 @@ from harness import read_manifest
 
 from spred_reid.common.progress import Meter
 from spred_reid.trainer import hardware, weights
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.job import UNKNOWN, Job
-from spred_reid.trainer.methods.base import Lesson
+from spred_reid.trainer.methods.base import TrainingContext
 from spred_reid.trainer.methods.open_set import OpenSet
 from spred_reid.trainer.models.network import Network
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 
 def main(dataset: Path, crops: int, scale: float, first: bool) -> None:
     chosen, rows = list(islice(cycle(read_manifest(dataset / "train.csv")), crops)), [*range(crops)]
     cameras = np.unique([crop["camera"] for crop in chosen], return_inverse=True)[1].tolist()
     job = Job(rows, rows, cameras, [UNKNOWN] * crops, [False] * crops, "small")
-    evidence, device = Evidence.of(job), hardware.choose_device("auto")
-    plan = Plan(job, evidence, device)
+    constraints, device = Constraints.of(job), hardware.choose_device("auto")
+    plan = Plan(job, constraints, device)
     network = Network.load(plan.backbone, weights.locate("small", None)).to(device)
 
     started, marks = time.monotonic(), []
-    pictures = Pictures([[dataset / crop["file"]] for crop in chosen], plan.size, device)
+    pictures = TrackDataset([[dataset / crop["file"]] for crop in chosen], plan.size, device)
     loaded = time.monotonic()
     meter = Meter(lambda *_: marks.append(time.monotonic()), "", 1)
-    lesson = Lesson(network, None, pictures, evidence, 1, plan.schedule.scale, first, meter)
+    context = TrainingContext(
+        network, None, pictures, constraints, 1, plan.schedule.scale, first, meter
+    )
     round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, number=0 if first else 1)
-    OpenSet(lesson).label(round_, evidence.taught)
+    OpenSet(context).label(round_, constraints.labels)
     print(
         f"{crops} crops: loading {loaded - started:.1f} s, embedding {marks[-1] - loaded:.1f} s, "
         f"clustering {time.monotonic() - marks[-1]:.1f} s; "

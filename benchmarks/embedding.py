@@ -27,11 +27,11 @@ TURNS = 3
 
 def main(manifest: Path) -> None:
     model, rates = Model(), defaultdict(list)
-    with copied_home() as home:
-        live = LiveGallery(home)
+    with copied_home() as installation:
+        live = LiveGallery(installation)
         embedder = live.current().embedder
-        backfill = Backfill(home, live.current().release, embedder)
-        images = read_images(manifest, 5 * embedder.appetite)
+        backfill = Backfill(installation, live.current().release, embedder)
+        images = read_images(manifest, 5 * embedder.chunk_size)
         fewer = images[: max(64, len(images) // 8)]
         for turn in range(TURNS):
             for size in (1, 8, 64):
@@ -43,7 +43,7 @@ def main(manifest: Path) -> None:
                 Source.of(files),
                 Defaults(camera=f"t{turn}"),
             )
-            count = ingest.ingest(home, entries, defaults).accepted
+            count = ingest.ingest(installation, entries, defaults).accepted
             rates["spred-reid"].append(count / seconds(lambda: (backfill.run(), live.current())))
     for name, found in rates.items():
         ratio = np.median(rates["spred-reid"]) / np.median(found)

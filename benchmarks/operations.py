@@ -37,13 +37,15 @@ PAGES = (
 Figures = Iterator[tuple[str, float]]
 
 
-def sheet(home: Installation, prefix: str) -> bytes:
-    crops = browse.list_crops(home, batch=None, after=0, limit=LABELS).crops
+def sheet(installation: Installation, prefix: str) -> bytes:
+    crops = browse.list_crops(installation, batch=None, after=0, limit=LABELS).crops
     rows = (f"{crop.batch},{crop.file},{prefix}{crop.crop_id // 10}\n" for crop in crops)
     return f"batch,file,identity\n{''.join(rows)}".encode()
 
 
-def over_http(server: Server, home: Installation, images: list[bytes], twin: int) -> Figures:
+def over_http(
+    server: Server, installation: Installation, images: list[bytes], twin: int
+) -> Figures:
     def call(method: str, path: str, **request: object) -> float:
         return seconds(lambda: server.client.request(method, path, **request).raise_for_status())
 
@@ -65,7 +67,10 @@ def over_http(server: Server, home: Installation, images: list[bytes], twin: int
         if not fields:
             yield "POST /query, p95", np.percentile(times, 95) / 1000
     yield "server memory, GB", psutil.Process(server.pid).memory_info().rss / 1e9
-    yield f"POST /labels, {LABELS}", call("POST", "/labels", files={"file": sheet(home, "h")})
+    yield (
+        f"POST /labels, {LABELS}",
+        call("POST", "/labels", files={"file": sheet(installation, "h")}),
+    )
     for path in (*LISTINGS, *(f"/ui/{page}" for page in PAGES)):
         yield f"GET {path[:30]}", median(call("GET", path) for _ in range(3))
     asked = {"files": {"image": images[0]}, "data": {"group": "track", "k": 24}}
@@ -90,12 +95,12 @@ def expiring(server: Server, images: list[bytes]) -> Figures:
     yield "POST /query meanwhile, slowest", max(times) / 1000
 
 
-def by_command(home: Installation, images: list[bytes], twin: int) -> Figures:
-    folder = home.settings.home.with_name("crops")
+def by_command(installation: Installation, images: list[bytes], twin: int) -> Figures:
+    folder = installation.settings.home.with_name("crops")
     folder.mkdir()
     for number, image in enumerate(images[:UPLOADS]):
         (folder / f"{number}.jpg").write_bytes(image)
-    folder.with_name("labels.csv").write_bytes(sheet(home, "c"))
+    folder.with_name("labels.csv").write_bytes(sheet(installation, "c"))
     for command in (
         "--help",
         "query crops/0.jpg",
@@ -113,13 +118,16 @@ def by_command(home: Installation, images: list[bytes], twin: int) -> Figures:
 
 
 def measure(images: list[bytes], prepare: Callable[[Installation], None]) -> dict[str, float]:
-    with copied_home() as home, patch.dict(os.environ, SPRED_HOME=str(home.settings.home)):
-        prepare(home)
-        twin = add_twin(home)
+    with (
+        copied_home() as installation,
+        patch.dict(os.environ, SPRED_HOME=str(installation.settings.home)),
+    ):
+        prepare(installation)
+        twin = add_twin(installation)
         with spred_server() as server:
-            figures = dict(over_http(server, home, images, twin))
+            figures = dict(over_http(server, installation, images, twin))
             figures |= expiring(server, images)
-        return figures | dict(by_command(home, images, twin))
+        return figures | dict(by_command(installation, images, twin))
 
 
 def main(manifest: Path, large: int) -> None:

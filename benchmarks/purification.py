@@ -17,7 +17,7 @@ import torch
 from spred_reid.formats.datasets import Dataset
 from spred_reid.formats.records import Entry
 from spred_reid.indexer import metrics
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.engine.stages import Step
 from spred_reid.trainer.job import UNKNOWN, Job, Workspace
 from spred_reid.trainer.methods.spred import purification
@@ -61,12 +61,14 @@ def main(folder: Path, labels: str, iterations: int, labels_alone: bool) -> None
 def score(network: Network, dataset: Dataset) -> float:
     queries = dataset.part("query")
     crops = queries + dataset.part("gallery")
-    pictures = Pictures([[dataset.folder / crop.file] for crop in crops], SIZE, torch.device("cpu"))
+    pictures = TrackDataset(
+        [[dataset.folder / crop.file] for crop in crops], SIZE, torch.device("cpu")
+    )
     pooled = pictures.embed(network.pool, lambda _: None).numpy()
     asks = np.arange(len(crops)) < len(queries)
     # The inner product of (q, 1) and (g, -|g|^2 / 2) ranks as Euclidean distance does.
     vectors = np.c_[pooled, np.where(asks, 1, -np.square(pooled).sum(axis=1) / 2)]
-    seen = metrics.Sightings(vectors.astype(np.float32), *numbered(crops))
+    seen = metrics.LabelledEmbeddings(vectors.astype(np.float32), *numbered(crops))
     return metrics.score(seen[asks], seen[~asks]).average_precision.mean()
 
 

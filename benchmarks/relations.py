@@ -15,12 +15,12 @@ import numpy as np
 from spred_reid.formats.datasets import Dataset
 from spred_reid.trainer import hardware
 from spred_reid.trainer.active_learning.suggestions import Groups
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.job import UNKNOWN, Job
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.pseudo_labels import assignment
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 SIZE = (196, 98)
 
@@ -38,13 +38,16 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
         held_out=[False] * len(crops),
         backbone="small",
     )
-    evidence, network = Evidence.of(job), Network.load(BACKBONES["small"], checkpoint).to(device)
-    features = Pictures([[folder / c.file] for c in crops], SIZE, device).embed(
+    constraints, network = (
+        Constraints.of(job),
+        Network.load(BACKBONES["small"], checkpoint).to(device),
+    )
+    features = TrackDataset([[folder / c.file] for c in crops], SIZE, device).embed(
         network, lambda _: 0
     )
-    classes = assignment.from_clusters(features, evidence, evidence.taught, passes=2)
-    clusters = np.where(evidence.taught == UNKNOWN, classes, UNKNOWN)
-    groups = Groups.of(features, clusters, evidence.taught, evidence.camera_ids)
+    classes = assignment.from_clusters(features, constraints, constraints.labels, passes=2)
+    clusters = np.where(constraints.labels == UNKNOWN, classes, UNKNOWN)
+    groups = Groups.of(features, clusters, constraints.labels, constraints.camera_ids)
 
     def show(name: str, pairs: np.ndarray) -> None:
         right, joins = np.equal(*truth[pairs].T), np.not_equal(*classes[pairs].T)
@@ -58,7 +61,7 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
     print(f"{len(nearest)} groups{'right':>40}{'right joins':>18}")
     show("R2D-style links", groups.links()[0])
     show("Their start, before any reward", groups.links(steps=0)[0])
-    show("Nearest in another camera", groups.faces[pairs])
+    show("Nearest in another camera", groups.exemplars[pairs])
 
 
 if __name__ == "__main__":

@@ -54,8 +54,8 @@ def main(manifest: Path, minutes: float) -> None:
             if time.monotonic() > end:
                 return
 
-    with copied_home() as home:
-        os.environ["SPRED_HOME"], twin = str(home.settings.home), add_twin(home)
+    with copied_home() as installation:
+        os.environ["SPRED_HOME"], twin = str(installation.settings.home), add_twin(installation)
         with spred_server() as server, ThreadPoolExecutor(4) as pool:
             pauses = {query: 0.3, upload_and_erase: 3, swap: 25, weigh: 60 * minutes / SAMPLES}
             list(pool.map(repeat, pauses, pauses.values()))

@@ -27,16 +27,18 @@ _OWN = 0.6  # the share of a crop's variance that is its person's, and so their 
 @contextmanager
 def copied_home() -> Iterator[Installation]:
     with tempfile.TemporaryDirectory(prefix="spred-benchmark-") as folder:
-        home = Installation(Settings(home=shutil.copytree(Settings().home, Path(folder, "home"))))
-        yield home
-        home.close()
+        installation = Installation(
+            Settings(home=shutil.copytree(Settings().home, Path(folder, "home")))
+        )
+        yield installation
+        installation.close()
 
 
 class Crowd:
     """People, whose crops scatter round them with the covariance of the live gallery."""
 
-    def __init__(self, home: Installation, crops: int) -> None:
-        with home.database.read() as connection:
+    def __init__(self, installation: Installation, crops: int) -> None:
+        with installation.database.read() as connection:
             change, release_id, _ = read_head(connection)
             blocks = embeddings.added_between(connection, release_id, 0, change)
             real = np.concatenate([block.vectors for block in islice(blocks, 10)])
@@ -53,17 +55,17 @@ class Crowd:
         return unit(_OWN**0.5 * people + (1 - _OWN) ** 0.5 * self.strangers(count))
 
 
-def grow(home: Installation, crops: int) -> None:
+def grow(installation: Installation, crops: int) -> None:
     """Add a month of searchable crops, 10,000 to a batch, which have rows but no images.
 
     Each batch has 100 people of four crops, 300 answers about them, and 100 open questions.
     """
-    crowd, release_id = Crowd(home, crops), home.database.head().release_id
+    crowd, release_id = Crowd(installation, crops), installation.database.head().release_id
     for day, numbers in enumerate(batched(range(crops), 10_000)):
-        with home.database.write() as connection:
+        with installation.database.write() as connection:
             batch = batches.find_or_add(connection, f"synthetic-{day}", "synthetic", "both")
             cameras = [find_or_add(connection, batch.site_id, f"c{n}") for n in range(CAMERAS)]
-            packs = [home.blobs.new_key("crops") for _ in range(5)]
+            packs = [installation.blobs.new_key("crops") for _ in range(5)]
             first = connection.scalar(select(func.max(tables.crops.c.id))) + 1
             rows = [
                 {
@@ -97,9 +99,9 @@ def grow(home: Installation, crops: int) -> None:
             questions.replace(connection, release_id, asks)
 
 
-def add_twin(home: Installation) -> int:
+def add_twin(installation: Installation) -> int:
     """A child of the live release with its files and vectors, to swap to without embedding."""
-    with home.database.write() as connection:
+    with installation.database.write() as connection:
         live = releases.live(connection)
         values = {k: v for k, v in vars(live).items() if k != "id"} | {"parent_id": live.id}
         twin = releases.add(connection, [], releases.Known(0, 0), **values)

@@ -11,7 +11,7 @@ import torch
 from harness import read_manifest
 
 from spred_reid.indexer import metrics
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 
@@ -21,7 +21,7 @@ def main(query: Path, gallery: Path, checkpoint: Path, scale: float) -> None:
     rows = [row | {"from": path} for path in (query, gallery) for row in read_manifest(path)]
     network = Network.load(BACKBONES["small"], checkpoint)
     files = [[row["from"].parent / row["file"]] for row in rows]
-    pictures = Pictures(files, network.backbone.size(scale), torch.device("cpu"))
+    pictures = TrackDataset(files, network.backbone.size(scale), torch.device("cpu"))
     features = pictures.embed(network, lambda _: None)
     people, cameras = (
         np.unique([row[key] for row in rows], return_inverse=True)[1]
@@ -29,7 +29,7 @@ def main(query: Path, gallery: Path, checkpoint: Path, scale: float) -> None:
     )
     asks = np.array([row["from"] == query for row in rows])
     for name, vectors in {"whole": features, "projected": network.projection(features)}.items():
-        sightings = metrics.Sightings(vectors.numpy(), people, cameras)
+        sightings = metrics.LabelledEmbeddings(vectors.numpy(), people, cameras)
         scores = metrics.score(sightings[asks], sightings[~asks])
         print(f"{name}, {vectors.shape[1]} values: mAP {scores.average_precision.mean():.2f}")
 

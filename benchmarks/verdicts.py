@@ -23,8 +23,8 @@ RATES, SIZES = (0.01, 0.02, 0.05, 0.1, 0.2), (1500, 15_000)
 
 
 def main(query_manifest: Path, gallery_manifest: Path, strangers: Path | None) -> None:
-    home, rng = Installation(Settings()), np.random.default_rng(0)
-    with home.database.read() as connection:
+    installation, rng = Installation(Settings()), np.random.default_rng(0)
+    with installation.database.read() as connection:
         live = releases.live(connection)
     queries, gallery = (
         list(manifests.on_this_machine(path, ["identity"]).entries)
@@ -34,7 +34,9 @@ def main(query_manifest: Path, gallery_manifest: Path, strangers: Path | None) -
     removed = set(rng.permutation(people)[: len(people) // 2])
     gallery = [entry for entry in gallery if entry.identity not in removed]
     gallery += manifests.on_this_machine(strangers, []).entries if strangers else []
-    asked, stored = (embed_entries(home, live, entries, quiet) for entries in (queries, gallery))
+    asked, stored = (
+        embed_entries(installation, live, entries, quiet) for entries in (queries, gallery)
+    )
     absent = np.array([entry.identity in removed for entry in queries])
     for size in SIZES:
         rows = rng.permutation(len(gallery))[:size]

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, FromClause, Select, bindparam, exists, func, 
 from spred_reid.catalog import scope
 from spred_reid.catalog.batches import SEARCHABLE, Batch
 from spred_reid.catalog.cameras import find_or_add
-from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.packs import Place
 from spred_reid.catalog.tables import (
     batches,
@@ -81,7 +81,7 @@ _CROPS = select(
     .join(sites)
     .join(cameras, cameras.c.id == crops.c.camera_id)
     .outerjoin(tracks, tracks.c.id == crops.c.track_id)
-    .outerjoin(labels, labels.c.id == STANDING)
+    .outerjoin(labels, labels.c.id == CURRENT)
     .outerjoin(identities, identities.c.id == labels.c.identity_id)
 )
 _CROPS_BY_ID = _CROPS.where(crops.c.id.in_(bindparam("ids")))

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, tuple_,
 
 from spred_reid.catalog import holds, packs
 from spred_reid.catalog.database import PER_STATEMENT, read_head
-from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.tables import (
     anchors,
     batches,
@@ -55,7 +55,7 @@ def copies(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
 
 def of_identity(connection: Connection, identity_id: int) -> set[int]:
     query = select(crops.c.id).join(labels, labels.c.crop_id == crops.c.id)
-    labelled = query.where(labels.c.identity_id == identity_id, labels.c.id == STANDING)
+    labelled = query.where(labels.c.identity_id == identity_id, labels.c.id == CURRENT)
     return with_their_tracks(connection, connection.scalars(labelled).all())
 
 

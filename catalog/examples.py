@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, union
 
 from spred_reid.catalog.batches import TRAINABLE
-from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.tables import (
     batches,
     crops,
@@ -31,7 +31,7 @@ class Example(NamedTuple):
     """Whether the identity was named automatically."""
 
     @property
-    def sighting(self) -> int:
+    def track_key(self) -> int:
         """Shared by the crops of a track, and unique to a crop that has none."""
         return self.track_id or -self.crop_id
 
@@ -47,7 +47,7 @@ _EXAMPLES = (
         identities.c.held_out.is_(True),
         identities.c.automatic.is_(True),
     )
-    .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == STANDING))
+    .select_from(crops.join(batches).join(sites).outerjoin(labels, labels.c.id == CURRENT))
     .outerjoin(identities, identities.c.id == labels.c.identity_id)
     .where(TRAINABLE, ~crops.c.damaged)
     .order_by(crops.c.id)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Select, exists, func, insert, select, update
 from spred_reid.catalog import labels as labelling
 from spred_reid.catalog import scope
 from spred_reid.catalog.batches import TRAINABLE
-from spred_reid.catalog.labels import STANDING
+from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.tables import batches, crops, identities, labels, renames, sites
 from spred_reid.common.errors import ConflictError, NotFoundError
 
@@ -46,7 +46,7 @@ _IDENTITIES = select(
     identities.c.held_out,
 ).join(sites)
 _LABELLED = labels.join(crops, crops.c.id == labels.c.crop_id)
-_ITS = (labels.c.identity_id == identities.c.id) & (labels.c.id == STANDING)
+_ITS = (labels.c.identity_id == identities.c.id) & (labels.c.id == CURRENT)
 _IN_USE = exists().select_from(_LABELLED).where(_ITS)
 
 
@@ -59,9 +59,9 @@ def get(connection: Connection, site: str, name: str) -> Identity:
 
 
 def of_crop(connection: Connection, crop_id: int) -> Identity | None:
-    standing = select(STANDING).select_from(crops).where(crops.c.id == crop_id).scalar_subquery()
+    current = select(CURRENT).select_from(crops).where(crops.c.id == crop_id).scalar_subquery()
     query = _IDENTITIES.join(labels, labels.c.identity_id == identities.c.id)
-    row = connection.execute(query.where(labels.c.id == standing)).first()
+    row = connection.execute(query.where(labels.c.id == current)).first()
     return Identity(*row) if row else None
 
 
@@ -83,7 +83,7 @@ def members(connection: Connection, ids: Collection[int]) -> dict[int, list[tupl
     """For each identity, the (crop id, camera id) that is labelled of each of its tracks."""
     found: dict[int, list[tuple[int, int]]] = {identity_id: [] for identity_id in ids}
     query = select(labels.c.identity_id, crops.c.id, crops.c.camera_id).select_from(_LABELLED)
-    query = query.where(labels.c.identity_id.in_(ids), labels.c.id == STANDING)
+    query = query.where(labels.c.identity_id.in_(ids), labels.c.id == CURRENT)
     for identity_id, crop_id, camera_id in connection.execute(query.order_by(crops.c.id)):
         found[identity_id].append((crop_id, camera_id))
     return found

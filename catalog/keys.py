@@ -18,7 +18,7 @@ SESSION = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
-class Holder:
+class ApiKey:
     id: int
     name: str
     role: Role
@@ -33,8 +33,8 @@ class Holder:
         return not self.revoked_at and (not self.expires_at or now() < self.expires_at)
 
 
-_HOLDERS = select(*(api_keys.c[field.name] for field in fields(Holder)))
-_HOLDER = _HOLDERS.where(api_keys.c.digest == bindparam("digest"))
+_KEYS = select(*(api_keys.c[field.name] for field in fields(ApiKey)))
+_BY_DIGEST = _KEYS.where(api_keys.c.digest == bindparam("digest"))
 
 
 def create(connection: Connection, name: str, **values: object) -> str:
@@ -46,8 +46,8 @@ def create(connection: Connection, name: str, **values: object) -> str:
     return key
 
 
-def every(connection: Connection) -> list[Holder]:
-    return [Holder(*row) for row in connection.execute(_HOLDERS.order_by(api_keys.c.id))]
+def every(connection: Connection) -> list[ApiKey]:
+    return [ApiKey(*row) for row in connection.execute(_KEYS.order_by(api_keys.c.id))]
 
 
 def revoke(connection: Connection, name: str) -> None:
@@ -69,30 +69,30 @@ def revoke_again(connection: Connection, times: Mapping[bytes, datetime]) -> Non
         connection.execute(update(api_keys).filter_by(digest=digest).values(revoked_at=time))
 
 
-def holder(connection: Connection, key: str) -> Holder | None:
+def find_valid(connection: Connection, key: str) -> ApiKey | None:
     """If the key is valid."""
-    row = connection.execute(_HOLDER, {"digest": _digest(key)}).first()
-    return found if row and (found := Holder(*row)).valid else None
+    row = connection.execute(_BY_DIGEST, {"digest": _digest(key)}).first()
+    return found if row and (found := ApiKey(*row)).valid else None
 
 
 def any_before(connection: Connection, time: datetime) -> bool:
     """Whether the installation was in use by then."""
-    return any(holder.created_at < time for holder in every(connection))
+    return any(api_key.created_at < time for api_key in every(connection))
 
 
-def open_session(connection: Connection, holder: Holder) -> str:
+def open_session(connection: Connection, api_key: ApiKey) -> str:
     connection.execute(delete(sessions).where(sessions.c.created_at < now() - SESSION))
     token = secrets.token_urlsafe(32)
-    connection.execute(insert(sessions).values(key_id=holder.id, digest=_digest(token)))
+    connection.execute(insert(sessions).values(key_id=api_key.id, digest=_digest(token)))
     return token
 
 
-def session_holder(connection: Connection, token: str) -> Holder | None:
-    query = _HOLDERS.join(sessions).where(
+def of_session(connection: Connection, token: str) -> ApiKey | None:
+    query = _KEYS.join(sessions).where(
         sessions.c.digest == _digest(token), sessions.c.created_at >= now() - SESSION
     )
     row = connection.execute(query).first()
-    return found if row and (found := Holder(*row)).valid else None
+    return found if row and (found := ApiKey(*row)).valid else None
 
 
 def close_session(connection: Connection, token: str) -> None:

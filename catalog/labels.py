@@ -22,7 +22,7 @@ class Why(NamedTuple):
     pair_id: int | None = None
 
 
-def standing_for(crop: FromClause) -> ColumnElement[int]:
+def current_for(crop: FromClause) -> ColumnElement[int]:
     """The id of the label that stands for a row of crops: its track's latest, or else its own."""
     label = labels.alias()
     latest = select(func.max(label.c.id)).correlate(crop)
@@ -32,7 +32,7 @@ def standing_for(crop: FromClause) -> ColumnElement[int]:
     )
 
 
-STANDING = standing_for(crops)
+CURRENT = current_for(crops)
 
 
 def identity_id(connection: Connection, site_id: int, name: str) -> int | None:
@@ -79,7 +79,7 @@ def append(
             labels.c.identity_id,
             identities.c.name.label("identity"),
         )
-        .select_from(crops.join(batches).outerjoin(labels, labels.c.id == STANDING))
+        .select_from(crops.join(batches).outerjoin(labels, labels.c.id == CURRENT))
         .outerjoin(identities, identities.c.id == labels.c.identity_id)
         .where(crops.c.id.in_({crop_id for crop_id, _ in statements}))
     )
@@ -124,7 +124,7 @@ def before(connection: Connection, pair_id: int) -> list[tuple[int, str | None]]
     query = (
         select(crops.c.id, identities.c.name)
         .join_from(labels, crops, crops.c.id == labels.c.crop_id)
-        .join(latest, latest.c.id == STANDING)
+        .join(latest, latest.c.id == CURRENT)
         .outerjoin(identities, identities.c.id == labels.c.previous_id)
         .where(labels.c.pair_id == pair_id, labels.c.identity_id == latest.c.identity_id)
     )
@@ -148,7 +148,7 @@ def crops_named(
     return named
 
 
-def standing(connection: Connection) -> Iterator[Sequence[object]]:
+def current(connection: Connection) -> Iterator[Sequence[object]]:
     """(batch, file, identity, site, crop id, author, time) of every label that stands."""
     query = (
         select(
@@ -162,7 +162,7 @@ def standing(connection: Connection) -> Iterator[Sequence[object]]:
         )
         .select_from(labels.join(crops, crops.c.id == labels.c.crop_id).join(batches).join(sites))
         .join(identities, identities.c.id == labels.c.identity_id)
-        .where(labels.c.id == STANDING)
+        .where(labels.c.id == CURRENT)
         .order_by(labels.c.id)
     )
     query = scope.by_site(connection, query, sites.c.id).add_columns(labels.c.id).limit(5000)

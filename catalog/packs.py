@@ -127,7 +127,7 @@ def claim(connection: Connection, places: Sequence[Place], *, whole: bool) -> bo
     return kept
 
 
-def condemn(connection: Connection, before: datetime) -> None:
+def abandon(connection: Connection, before: datetime) -> None:
     """Give up on packs reserved before then. A writer that is still at one starts again."""
     query = update(stale_blobs).where(stale_blobs.c.reserved_at <= before)
     connection.execute(query.values(reserved_at=None))

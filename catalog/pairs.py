@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, insert, select, update
 
 from spred_reid.catalog import scope
-from spred_reid.catalog.labels import standing_for
+from spred_reid.catalog.labels import current_for
 from spred_reid.catalog.tables import crops, labels, pairs
 from spred_reid.catalog.tracks import places
 
@@ -31,7 +31,7 @@ class Statement:
     created_at: datetime
 
 
-_STANDING = select(*(pairs.c[name] for name in Statement.__annotations__)).where(pairs.c.stands)
+_CURRENT = select(*(pairs.c[name] for name in Statement.__annotations__)).where(pairs.c.stands)
 
 
 def append(
@@ -39,7 +39,7 @@ def append(
 ) -> None:
     """Record (crop id, crop id, same) statements. One that stands is not recorded again."""
     latest = dict(_keyed(connection, statements))
-    said = _standing_among(connection, latest)
+    said = _current_among(connection, latest)
     news = {key: new for key, new in latest.items() if key not in said or said[key].same != new[2]}
     overruled = [said[key].id for key in news if key in said]
     connection.execute(update(pairs).where(pairs.c.id.in_(overruled)).values(stands=False))
@@ -53,7 +53,7 @@ def append(
 
 def between(connection: Connection, first_id: int, second_id: int) -> Statement | None:
     """What stands about two crops' tracks."""
-    found = _standing_among(connection, dict(_keyed(connection, [(first_id, second_id)])))
+    found = _current_among(connection, dict(_keyed(connection, [(first_id, second_id)])))
     return next(iter(found.values()), None)
 
 
@@ -62,14 +62,14 @@ def unasked[Ends: tuple[Any, ...]](
 ) -> list[Ends]:
     """Each candidate begins with two crop ids. Keep those about which nothing has been said."""
     keyed = dict(_keyed(connection, candidates))
-    said = _standing_among(connection, keyed)
+    said = _current_among(connection, keyed)
     return [ends for key, ends in keyed.items() if key not in said]
 
 
 def any_differ(connection: Connection, some: Collection[int], others: Collection[int]) -> bool:
     """Whether a track of some crops is said to differ from one of other crops."""
     ours, theirs = (
-        {p.sighting for p in places(connection, ids).values()} for ids in (some, others)
+        {p.track_key for p in places(connection, ids).values()} for ids in (some, others)
     )
     query = select(pairs.c.low, pairs.c.high).where(pairs.c.stands, pairs.c.same.is_(False))
     rows = connection.execute(query.where(pairs.c.low.in_(ours | theirs)))
@@ -80,7 +80,7 @@ def newest(connection: Connection) -> int:
     return connection.scalar(select(func.max(pairs.c.id))) or 0
 
 
-def standing(connection: Connection) -> list[Pair]:
+def current(connection: Connection) -> list[Pair]:
     """The latest statement about each two sightings, unless it withdraws those before."""
     query = select(pairs.c.low, pairs.c.high, pairs.c.same).order_by(pairs.c.id)
     rows = connection.execute(query.where(pairs.c.stands, pairs.c.same.is_not(None)))
@@ -89,11 +89,11 @@ def standing(connection: Connection) -> list[Pair]:
 
 def contradicted(connection: Connection, *, after: int, limit: int) -> list[Statement]:
     """Those that call two identities the same person, or one identity two."""
-    query = scope.by_crop(connection, _STANDING, pairs.c.first_id).where(pairs.c.id > after)
+    query = scope.by_crop(connection, _CURRENT, pairs.c.first_id).where(pairs.c.id > after)
     people = []
     for crop_id in (pairs.c.first_id, pairs.c.second_id):
         crop, label = crops.alias(), labels.alias()
-        query = query.join(crop, crop.c.id == crop_id).join(label, label.c.id == standing_for(crop))
+        query = query.join(crop, crop.c.id == crop_id).join(label, label.c.id == current_for(crop))
         people.append(label.c.identity_id)
     query = query.where((people[0] == people[1]) != pairs.c.same)  # never true of a null
     return [Statement(*row) for row in connection.execute(query.order_by(pairs.c.id).limit(limit))]
@@ -106,15 +106,15 @@ def _keyed[Ends: tuple[Any, ...]](
     found = places(connection, {crop_id for item in items for crop_id in item[:2]})
     ends = [(found.get(item[0]), found.get(item[1]), item) for item in items]
     return [
-        ((min(a, b).sighting, max(a, b).sighting), item)
+        ((min(a, b).track_key, max(a, b).track_key), item)
         for a, b, item in ends
         if a and b and a.site_id == b.site_id
     ]
 
 
-def _standing_among(
+def _current_among(
     connection: Connection, keys: Collection[tuple[int, int]]
 ) -> dict[tuple[int, int], Statement]:
-    query = _STANDING.add_columns(pairs.c.low, pairs.c.high)
+    query = _CURRENT.add_columns(pairs.c.low, pairs.c.high)
     rows = connection.execute(query.where(pairs.c.low.in_({low for low, _ in keys})))
     return {(low, high): Statement(*row) for *row, low, high in rows if (low, high) in keys}

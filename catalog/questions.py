@@ -13,7 +13,7 @@ from spred_reid.catalog.tables import questions, release_crops
 from spred_reid.common.errors import NotFoundError
 from spred_reid.common.times import now
 
-HOLD = timedelta(minutes=15)
+ASSIGNED_FOR = timedelta(minutes=15)
 """A question that someone was given, and then left for this long, may go to another."""
 
 
@@ -35,7 +35,7 @@ _OPEN = questions.c.pair_id.is_(None)
 def replace(connection: Connection, release_id: int, asks: Sequence[tuple[int, int, str]]) -> None:
     """Replace the open questions about a release's crops with its (crop id, crop id, kind)."""
     taken = select(release_crops.c.crop_id).where(release_crops.c.release_id == release_id)
-    unheld = questions.c.held_at.is_(None) | (questions.c.held_at < now() - HOLD)
+    unheld = questions.c.held_at.is_(None) | (questions.c.held_at < now() - ASSIGNED_FOR)
     connection.execute(delete(questions).where(_OPEN, unheld, questions.c.first_id.in_(taken)))
     for chunk in batched(asks, PER_STATEMENT):
         rows = [
@@ -46,10 +46,10 @@ def replace(connection: Connection, release_id: int, asks: Sequence[tuple[int, i
             connection.execute(insert(questions), rows)
 
 
-def available(connection: Connection, holder: str, limit: int) -> list[Question]:
+def available(connection: Connection, annotator: str, limit: int) -> list[Question]:
     """Those that the holder has already, then the newest release's that nobody holds."""
-    own = _QUESTIONS.where(_OPEN, questions.c.holder == holder).order_by(questions.c.id)
-    lapsed = (questions.c.holder != holder) & (questions.c.held_at < now() - HOLD)
+    own = _QUESTIONS.where(_OPEN, questions.c.holder == annotator).order_by(questions.c.id)
+    lapsed = (questions.c.holder != annotator) & (questions.c.held_at < now() - ASSIGNED_FOR)
     free = (
         scope.by_crop(connection, _QUESTIONS, questions.c.first_id)
         .where(_OPEN, questions.c.holder.is_(None) | lapsed)
@@ -66,28 +66,28 @@ def get(connection: Connection, question_id: int) -> Question:
     raise NotFoundError(f"There is no question {question_id}. GET /labels/queue gives the next.")
 
 
-def last_answered(connection: Connection, holder: str) -> Question | None:
-    query = _QUESTIONS.where(~_OPEN, questions.c.holder == holder)
+def last_answered(connection: Connection, annotator: str) -> Question | None:
+    query = _QUESTIONS.where(~_OPEN, questions.c.holder == annotator)
     row = connection.execute(query.order_by(questions.c.pair_id.desc()).limit(1)).first()
     return Question(*row) if row else None
 
 
-def hold(
-    connection: Connection, ids: Sequence[int], holder: str, pair_id: int | None = None
+def assign(
+    connection: Connection, ids: Sequence[int], annotator: str, pair_id: int | None = None
 ) -> None:
     """Give questions to someone; with a `pair_id`, as answered by that."""
     query = update(questions).where(questions.c.id.in_(ids))
-    connection.execute(query.values(holder=holder, held_at=now(), pair_id=pair_id))
+    connection.execute(query.values(holder=annotator, held_at=now(), pair_id=pair_id))
 
 
 def drop(connection: Connection, ids: Sequence[int]) -> None:
     connection.execute(delete(questions).where(questions.c.id.in_(ids)))
 
 
-def counts(connection: Connection, holder: str) -> tuple[int, int]:
+def counts(connection: Connection, annotator: str) -> tuple[int, int]:
     """How many are open, and how many the holder has answered."""
     count = scope.by_crop(
         connection, select(func.count()).select_from(questions), questions.c.first_id
     )
-    own = count.where(~_OPEN, questions.c.holder == holder)
+    own = count.where(~_OPEN, questions.c.holder == annotator)
     return connection.execute(count.where(_OPEN)).scalar_one(), connection.execute(own).scalar_one()

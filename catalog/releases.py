@@ -114,7 +114,7 @@ def strip(connection: Connection, release_id: int) -> None:
     connection.execute(delete(anchors).where(anchors.c.release_id == release_id))
 
 
-def taught_by(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
+def trained_on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
     """The releases whose weights learned from any of the crops, or from such weights."""
     query = select(release_crops.c.release_id).distinct()
     parts = (

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, delete, exists, insert, or_, select
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.labels import standing_for
+from spred_reid.catalog.labels import current_for
 from spred_reid.catalog.pairs import unasked
 from spred_reid.catalog.tables import crops, labels, pairs, release_crops, suggestions
-from spred_reid.catalog.tracks import sighting
+from spred_reid.catalog.tracks import track_key
 
 Link = tuple[int, int, float]
 """Two crop ids and a strength."""
@@ -34,11 +34,11 @@ def unsettled(connection: Connection, limit: int) -> list[Link]:
     """By neither a pair label nor two identities: the newest release's, and strongest, first."""
     first, second = crops.alias("first"), crops.alias("second")
     answered = (
-        exists().where(pairs.c.low == sighting(low), pairs.c.high == sighting(high))
+        exists().where(pairs.c.low == track_key(low), pairs.c.high == track_key(high))
         for low, high in ((first, second), (second, first))
     )
     named = (
-        exists().where(labels.c.id == standing_for(crop), labels.c.identity_id.is_not(None))
+        exists().where(labels.c.id == current_for(crop), labels.c.identity_id.is_not(None))
         for crop in (first, second)
     )
     query = (

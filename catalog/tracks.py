@@ -35,16 +35,16 @@ def frames(connection: Connection, crop_id: int, most: int) -> list[int]:
 
 class Place(NamedTuple):
     site_id: int
-    sighting: int
+    track_key: int
 
 
-def sighting(table: FromClause) -> ColumnElement[int]:
+def track_key(table: FromClause) -> ColumnElement[int]:
     return func.coalesce(table.c.track_id, -table.c.id)
 
 
 def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
     """Of those crops that exist."""
-    query = select(crops.c.id, batches.c.site_id, sighting(crops)).join(batches)
+    query = select(crops.c.id, batches.c.site_id, track_key(crops)).join(batches)
     query = scope.by_site(connection, query, batches.c.site_id)
     rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
-    return {crop_id: Place(site_id, sighting) for crop_id, site_id, sighting in rows}
+    return {crop_id: Place(site_id, track_key) for crop_id, site_id, track_key in rows}

@@ -151,7 +151,7 @@ def has_scratch(connection: Connection) -> bool:
     return connection.execute(select(scratch_crops).limit(1)).first() is not None
 
 
-def forsake_scratch(connection: Connection) -> None:
+def invalidate_scratch(connection: Connection) -> None:
     """Have the scratch folder removed, and the update that is using it stopped."""
     connection.execute(update(updates).filter_by(state="running").values(cancelling=True))
     note_scratch(connection, ())

@@ -14,7 +14,7 @@ from statistics import NormalDist
 import numpy as np
 
 from spred_reid.indexer.arrays import Floats, Ids, Vectors
-from spred_reid.indexer.metrics import Sightings
+from spred_reid.indexer.metrics import LabelledEmbeddings
 
 MIN_PEOPLE = 30  # with fewer, the bound is so high that nearly nobody would match
 _TAIL = np.geomspace(0.1, 0.002, 12)  # the shares of pairs that lie above each fitted point
@@ -62,7 +62,7 @@ class Calibration:
         return np.array(self.lines).T
 
 
-def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
+def calibrate(sites: Sequence[LabelledEmbeddings]) -> Calibration | None:
     """Fit on pairs of different people within a site; None when the people are too few."""
     sites = [site for site in sites if len(np.unique(site.person_ids)) > 1]
     if sum(len(np.unique(site.person_ids)) for site in sites) < MIN_PEOPLE:
@@ -84,6 +84,6 @@ def calibrate(sites: Sequence[Sightings]) -> Calibration | None:
     return Calibration(len(people), [fit(draw) for draw in draws])
 
 
-def _stranger_pairs(site: Sightings) -> tuple[Vectors, Ids]:
+def _stranger_pairs(site: LabelledEmbeddings) -> tuple[Vectors, Ids]:
     rows = np.argwhere(site.person_ids[:, None] < site.person_ids[None, :])
     return (site.vectors @ site.vectors.T)[rows[:, 0], rows[:, 1]], site.person_ids[rows]

@@ -63,7 +63,7 @@ class Embedder:
         self.dimensions = len(self.embed(Image.new("RGB", (width, height))))
 
     @property
-    def appetite(self) -> int:
+    def chunk_size(self) -> int:
         """How many files keep it busy for a second or two."""
         return 16 * _GPU_BATCH if self.batched else 48 * self._cores
 

@@ -11,15 +11,15 @@ _RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
-class Sightings:
+class LabelledEmbeddings:
     """N crops of known people: (N, D) vectors, and who and which camera each shows."""
 
     vectors: Vectors
     person_ids: Ids
     camera_ids: Ids
 
-    def __getitem__(self, rows: Mask) -> Sightings:
-        return Sightings(self.vectors[rows], self.person_ids[rows], self.camera_ids[rows])
+    def __getitem__(self, rows: Mask) -> LabelledEmbeddings:
+        return LabelledEmbeddings(self.vectors[rows], self.person_ids[rows], self.camera_ids[rows])
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Scores:
     """The row of the gallery that each ranked first."""
 
 
-def score(queries: Sightings, gallery: Sightings) -> Scores:
+def score(queries: LabelledEmbeddings, gallery: LabelledEmbeddings) -> Scores:
     """Rank the gallery for each query, ignoring crops of its person from its own camera."""
     scored, precisions, right, firsts = [], [], [], []
     for start in range(0, len(queries.vectors), _QUERIES_AT_ONCE):

@@ -21,7 +21,7 @@ Action = Literal[
 _MOST_UNWRITTEN = 10_000
 
 
-class Recorder:
+class AuditWriter:
     """Search goes on when the disk is full: records then wait in memory, and go to the log too."""
 
     def __init__(self, database: Database) -> None:

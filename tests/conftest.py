@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from spred_reid.app.api import create_app
 from spred_reid.app.demo.dataset import write_dataset
 from spred_reid.service.access import api_keys
-from support import open_home, put_manifest, put_night, run_update, service
+from support import open_installation, put_manifest, put_night, run_update, service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,11 +63,11 @@ def person(street):
 @pytest.fixture(scope="session")
 def one_release(made_once, street):
     def learn(folder):
-        home = open_home(folder)
-        put_night(home, street, "street")
-        put_manifest(home, street / "gallery.csv", batch="gallery", use="search")
-        assert run_update(home, iterations=40).outcome == "promoted"
-        home.close()
+        installation = open_installation(folder)
+        put_night(installation, street, "street")
+        put_manifest(installation, street / "gallery.csv", batch="gallery", use="search")
+        assert run_update(installation, iterations=40).outcome == "promoted"
+        installation.close()
 
     return made_once("one-release", learn)
 
@@ -75,18 +75,18 @@ def one_release(made_once, street):
 @pytest.fixture(scope="session")
 def two_releases(made_once, one_release, station):
     def learn(folder):
-        home = open_home(shutil.copytree(one_release, folder, dirs_exist_ok=True))
-        put_night(home, station, "station", site="station")
-        result = run_update(home, iterations=200)
+        installation = open_installation(shutil.copytree(one_release, folder, dirs_exist_ok=True))
+        put_night(installation, station, "station", site="station")
+        result = run_update(installation, iterations=200)
         assert result.outcome == "promoted", result
-        home.close()
+        installation.close()
 
     return made_once("two-releases", learn)
 
 
 @pytest.fixture
 def empty(tmp_path):
-    return open_home(tmp_path / "empty")
+    return open_installation(tmp_path / "empty")
 
 
 @pytest.fixture
@@ -107,19 +107,19 @@ def cluster():
 def anywhere(request, tmp_path):
     """An empty installation, on each kind of store in turn."""
     stores = request.getfixturevalue("cluster") if request.param == "cluster" else {}
-    return open_home(tmp_path / "empty", **stores)
+    return open_installation(tmp_path / "empty", **stores)
 
 
 @pytest.fixture
 def trained(tmp_path, one_release):
     """Release 1 is live, and the street's gallery is searchable."""
-    return open_home(shutil.copytree(one_release, tmp_path / "trained"))
+    return open_installation(shutil.copytree(one_release, tmp_path / "trained"))
 
 
 @pytest.fixture
 def retrained(tmp_path, two_releases):
     """Release 2, which learned a second site, has replaced it."""
-    return open_home(shutil.copytree(two_releases, tmp_path / "retrained"))
+    return open_installation(shutil.copytree(two_releases, tmp_path / "retrained"))
 
 
 @pytest.fixture
@@ -127,9 +127,11 @@ def connect():
     """Start the application on an installation, and give an admin's client."""
     clients = []
 
-    def start(home):
-        key = api_keys.create_key(home, f"admin-{len(clients)}", "admin")
-        client = TestClient(create_app(home.settings), headers={"Authorization": f"Bearer {key}"})
+    def start(installation):
+        key = api_keys.create_key(installation, f"admin-{len(clients)}", "admin")
+        client = TestClient(
+            create_app(installation.settings), headers={"Authorization": f"Bearer {key}"}
+        )
         clients.append(client.__enter__())
         return client
 

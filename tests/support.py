@@ -35,18 +35,6 @@ from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
 from spred_reid.service.updates import requests, runner
 from spred_reid.service.updates.options import Options
-from support import (
-    ask,
-    delete_crop,
-    load_labels,
-    noise,
-    open_home,
-    put,
-    put_night,
-    reopen,
-    stored,
-    wait_for,
-)
 
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
 
@@ -58,14 +46,16 @@ def service(name):
     )
 
 
-def open_home(home, **settings):
+def open_installation(home, **settings):
     defaults = {"backbone": "tiny", "schedule": "off", "timezone": "UTC", "device": "cpu"}
     return Installation(Settings(home=home, **defaults | settings))
 
 
-def reopen(home, **settings):
-    stores = home.settings.model_dump(include={"home", "database_url", "blob_url", "milvus_url"})
-    return open_home(**stores | settings)
+def reopen(installation, **settings):
+    stores = installation.settings.model_dump(
+        include={"home", "database_url", "blob_url", "milvus_url"}
+    )
+    return open_installation(**stores | settings)
 
 
 def encode(image, format="PNG", **options):
@@ -95,46 +85,46 @@ def given(has_camera=True, manifest=None, annotations=None, **reading):
     return detect.Given(image_store.read_frame, Reading(**reading), has_camera, *described)
 
 
-def put(home, files, how=None, dry_run=False, **defaults):
+def put(installation, files, how=None, dry_run=False, **defaults):
     """Ingest {name: bytes}."""
     uploads = [in_memory(name, data) for name, data in files.items()]
     with detect.from_files(uploads, how or given()) as source:
-        return ingest.ingest(home, source, Defaults(**defaults), dry_run=dry_run)
+        return ingest.ingest(installation, source, Defaults(**defaults), dry_run=dry_run)
 
 
-def put_manifest(home, path, how=None, **defaults):
+def put_manifest(installation, path, how=None, **defaults):
     with detect.from_path(path, how or given()) as source:
-        result = ingest.ingest(home, source, Defaults(**defaults))
-    backfill.catch_up(home)
+        result = ingest.ingest(installation, source, Defaults(**defaults))
+    backfill.catch_up(installation)
     return result
 
 
-def load_labels(home, data, batch=None, name="labels.csv", dry_run=False, **reading):
+def load_labels(installation, data, batch=None, name="labels.csv", dry_run=False, **reading):
     file = in_memory(name, data if isinstance(data, bytes) else data.encode())
     return labelling.import_labels(
-        home, file, batch=batch, reading=Reading(**reading), dry_run=dry_run
+        installation, file, batch=batch, reading=Reading(**reading), dry_run=dry_run
     )
 
 
-def delete_crop(home, crop_id):
-    return erasure.erase(home, targets.Target(crop_ids=[crop_id]))
+def delete_crop(installation, crop_id):
+    return erasure.erase(installation, targets.Target(crop_ids=[crop_id]))
 
 
-def stored(home):
-    return browse.list_crops(home, batch=None, after=0, limit=1000).crops
+def stored(installation):
+    return browse.list_crops(installation, batch=None, after=0, limit=1000).crops
 
 
-def put_night(home, dataset, batch, site=None):
-    put_manifest(home, dataset / "train.csv", batch=batch, site=site, use="train")
-    load_labels(home, (dataset / "labels.csv").read_bytes(), batch)
+def put_night(installation, dataset, batch, site=None):
+    put_manifest(installation, dataset / "train.csv", batch=batch, site=site, use="train")
+    load_labels(installation, (dataset / "labels.csv").read_bytes(), batch)
 
 
-def run_update(home, **options):
-    return runner.run(home, requests.enqueue(home, Options(**options)))
+def run_update(installation, **options):
+    return runner.run(installation, requests.enqueue(installation, Options(**options)))
 
 
-def ask(home, image, **query):
-    return search(LiveGallery(home), Query([("query", image)], **query))
+def ask(installation, image, **query):
+    return search(LiveGallery(installation), Query([("query", image)], **query))
 
 
 def upload(client, folder, rows, **fields):
@@ -144,8 +134,8 @@ def upload(client, folder, rows, **fields):
     assert (response.status_code, response.json()["accepted"]) == (201, len(rows))
 
 
-def backdate(home, table, column="created_at", days=3, **where):
-    with home.database.write() as connection:
+def backdate(installation, table, column="created_at", days=3, **where):
+    with installation.database.write() as connection:
         query = table.update().filter_by(**where)
         connection.execute(query.values({column: datetime.now(UTC) - timedelta(days=days)}))
 
@@ -192,18 +182,21 @@ def running(command, port, **environment):
 
 
 @contextmanager
-def serving(home, **environment):
+def serving(installation, **environment):
     """Run a real server on an embedded installation, and give its address and an admin's key."""
-    key = api_keys.create_key(home, "admin", "admin")
-    settings = {"SPRED_HOME": str(home.settings.home), "SPRED_SCHEDULE": "off"} | environment
+    key = api_keys.create_key(installation, "admin", "admin")
+    settings = {
+        "SPRED_HOME": str(installation.settings.home),
+        "SPRED_SCHEDULE": "off",
+    } | environment
     with running([*COMMAND, "serve"], free_port(), **settings) as (_, client):
         yield str(client.base_url).rstrip("/"), key
 
 
-def problems(home):
-    return [(finding.mended, finding.problem) for finding in doctor.examine(home).findings]
+def problems(installation):
+    return [(finding.mended, finding.problem) for finding in doctor.examine(installation).findings]
 
 
-def column(home, wanted, *where):
-    with home.database.read() as connection:
+def column(installation, wanted, *where):
+    with installation.database.read() as connection:
         return connection.scalars(select(wanted).where(*where)).all()

@@ -36,7 +36,7 @@ def sharing(classes: Ids, marked: Mask) -> Mask:
 def class_sums(features: Tensor, classes: Ids) -> Tensor:
     """The (C, D) sum of each class."""
     index = torch.as_tensor(classes - UNKNOWN, device=features.device)
-    sums = features.new_zeros(classes.max() - UNKNOWN + 1, features.shape[1])
+    sums = features.new_zeros(int(classes.max()) - UNKNOWN + 1, features.shape[1])
     return sums.index_add_(0, index, features)[1:]
 
 

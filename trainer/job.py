@@ -27,7 +27,7 @@ class Job:
     held_out: list[bool]
     """Labelled crops that must not train. They only mark their clusters to be left out too."""
     backbone: BackboneName
-    probe_ids: list[int] = field(default_factory=list)
+    evaluation_ids: list[int] = field(default_factory=list)
     """Crops to embed under each of `old_shares`, for the caller to choose between."""
     parity_ids: list[int] = field(default_factory=list)
     """Crops to embed with the final weights, for the caller to check the graph against."""
@@ -76,7 +76,7 @@ class Workspace:
         self.savepoint = folder / "savepoint.pt"  # from which a run that was killed goes on
         self.learned = folder / "learned.safetensors"
         self.assignment = folder / "assignment.npy"  # each crop's class in the last round
-        self.probe_vectors = folder / "probes.npy"  # (old shares, probes, D)
+        self.evaluation_vectors = folder / "probes.npy"  # (old shares, probes, D)
         self.old_share = folder / "old-share.txt"  # instead, from a recipe that sets its own
         self.links = folder / "links.json"  # [crop id, crop id, strength] of likely matches
         self.questions = folder / "questions.json"  # [crop id, crop id, kind], in the order to ask

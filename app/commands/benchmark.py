@@ -51,9 +51,9 @@ def benchmark(
     if keep and keep.exists():
         raise InvalidInputError(f"{keep} exists, and the benchmark starts afresh. Name a new one.")
     with tempfile.TemporaryDirectory(prefix="spred-") as folder, terminal.progress() as report:
-        home = terminal.open_installation(home=keep or Path(folder))
+        installation = terminal.open_installation(home=keep or Path(folder))
         results = lifelong.run(
-            home,
+            installation,
             [Dataset(path) for path in datasets],
             [Dataset(path) for path in unseen or ()],
             Protocol(label_rate, labels, max_people, nights, seed or 0),
@@ -63,7 +63,7 @@ def benchmark(
             report=report,
             note=err.print,
         )
-        home.close()
+        installation.close()
     if json:
         terminal.print_json(results)
     else:

@@ -52,21 +52,21 @@ def ingest(
     from spred_reid.service.ingest.ingest import batch_name_for, ingest
     from spred_reid.service.storage.image_store import read_frame
 
-    home = terminal.open_installation()
+    installation = terminal.open_installation()
     defaults = Defaults(batch or batch_name_for(path, site), site, use, camera, captured_at)
     if watch:
         if dry_run or annotations:
             raise InvalidInputError("--watch takes neither --dry-run nor --annotations. Drop one.")
-        for result in Watcher(home, path, defaults, layout).forever():
-            backfill.catch_up(home)
+        for result in Watcher(installation, path, defaults, layout).forever():
+            backfill.catch_up(installation)
             _print(result, json)
     reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     boxes = files.on_disk(annotations) if annotations else None
     given = detect.Given(read_frame, reading, bool(camera), annotations=boxes)
     with detect.from_path(path, given) as source, terminal.progress() as report:
-        result = ingest(home, source, defaults, report=report, dry_run=dry_run)
+        result = ingest(installation, source, defaults, report=report, dry_run=dry_run)
         if not dry_run:
-            backfill.catch_up(home, report)
+            backfill.catch_up(installation, report)
     _print(result, json)
     if not result.accepted + result.duplicates:
         raise typer.Exit(terminal.NOTHING_USABLE)

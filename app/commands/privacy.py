@@ -37,15 +37,15 @@ def erase(
     from spred_reid.service.privacy.erasure import erase
     from spred_reid.service.privacy.targets import Target
 
-    home = terminal.open_installation()
+    installation = terminal.open_installation()
     named = {"track": track, "identity": identity, "batch": batch, "site": site, "camera": camera}
     target = Target(
         crop_ids=crop or [], whole_tracks=whole_tracks, case=case, reason=reason, **named
     )
     if not (dry_run or yes):
-        count = erase(home, target, dry_run=True).crops
+        count = erase(installation, target, dry_run=True).crops
         typer.confirm(f"Erase {count} crops for good? (--yes skips this)", abort=True, err=True)
-    receipt = erase(home, target, dry_run=dry_run)
+    receipt = erase(installation, target, dry_run=dry_run)
     return terminal.print_json(receipt) if json else _print(receipt)
 
 
@@ -61,8 +61,8 @@ def retrain(
 
     runner.lower_priority()
     with terminal.progress() as report:
-        home, options = terminal.open_installation(), Options(iterations=iterations)
-        result = retrain(home, options, force=force, report=report, note=err.print)
+        installation, options = terminal.open_installation(), Options(iterations=iterations)
+        result = retrain(installation, options, force=force, report=report, note=err.print)
     if json:
         return terminal.print_json(result)
     terminal.print_gates(result.update.gates)
@@ -79,7 +79,7 @@ def expire() -> None:
     """Apply SPRED_RETENTION_DAYS and SPRED_KEEP_RELEASES now, as servers do every ten minutes."""
     from spred_reid.service.privacy import retention
 
-    out.print(f"{retention.tend(terminal.open_installation())} crops expired.")
+    out.print(f"{retention.apply(terminal.open_installation())} crops expired.")
 
 
 @holds.command("add")
@@ -93,8 +93,8 @@ def add_hold(
     """Hold some crops with their tracks, or a batch."""
     from spred_reid.service.privacy import legal_holds
 
-    home = terminal.open_installation()
-    made = legal_holds.hold(home, crop or [], batch, case=case, reason=reason, days=days)
+    installation = terminal.open_installation()
+    made = legal_holds.hold(installation, crop or [], batch, case=case, reason=reason, days=days)
     out.print(f"Hold {made.id} keeps {made.crops} crops until {made.expires_at:%Y-%m-%d}.")
 
 

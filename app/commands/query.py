@@ -65,9 +65,9 @@ def evaluate(
     """Score a release on manifests with the columns file, camera and identity. Stores nothing."""
     from spred_reid.service.evaluation.test_set import evaluate
 
-    home = terminal.open_installation()
+    installation = terminal.open_installation()
     with terminal.progress() as report:
-        result = evaluate(home, queries, gallery, release_id=release, report=report)
+        result = evaluate(installation, queries, gallery, release_id=release, report=report)
     if json:
         return terminal.print_json(result)
     return out.print(

@@ -45,8 +45,8 @@ def worker() -> None:
     from spred_reid.service.device import uses_gpu
     from spred_reid.service.updates.worker import work
 
-    home = terminal.open_installation()
-    uses_gpu(home.settings)  # fails now, and not at night, if CUDA is demanded and absent
+    installation = terminal.open_installation()
+    uses_gpu(installation.settings)  # fails now, and not at night, if CUDA is demanded and absent
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C
-    start_scheduler(home.used_by("system"), nightly=False)
-    work(home.used_by("system"))
+    start_scheduler(installation.used_by("system"), nightly=False)
+    work(installation.used_by("system"))

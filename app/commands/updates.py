@@ -56,11 +56,13 @@ def update(
         max_pending_crops=max_crops,
         deadline=deadline,
     )
-    home = terminal.open_installation(checkpoint=checkpoint)
+    installation = terminal.open_installation(checkpoint=checkpoint)
     if dry_run:
-        return _print_estimate(estimate.estimate(home, options), json)
+        return _print_estimate(estimate.estimate(installation, options), json)
     with terminal.progress() as report:
-        result = runner.run(home, requests.enqueue(home, options), report, note=err.print)
+        result = runner.run(
+            installation, requests.enqueue(installation, options), report, note=err.print
+        )
     if json:
         return terminal.print_json(result)
     if result.gates:

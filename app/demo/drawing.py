@@ -79,7 +79,7 @@ def photograph(person: Person, camera: Camera, rng: Generator) -> Image.Image:
 
 def _draw_person(draw: ImageDraw.ImageDraw, person: Person, rng: Generator) -> None:
     centre, crown, zoom = rng.uniform(28, 36), rng.uniform(2, 9), rng.uniform(0.9, 1.02)
-    stride, facing, girth = rng.uniform(0, 8), rng.choice([-1, 1]), person.girth
+    stride, facing, girth = rng.uniform(0, 8), int(rng.choice([-1, 1])), person.girth
 
     def at(*places: tuple[float, float]) -> list[tuple[float, float]]:
         """From the body's frame, whose origin is the top of the head, to the canvas."""

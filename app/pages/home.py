@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.auth import COOKIE, allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.dependencies import Home, Live
+from spred_reid.app.routes.dependencies import CallerInstallation, Live
 from spred_reid.catalog.keys import SESSION
 from spred_reid.common.errors import ForbiddenError
 from spred_reid.service.access import api_keys
@@ -22,11 +22,13 @@ def sign_in_form(request: Request) -> Response:
 
 
 @router.post(html.SIGN_IN)
-def sign_in(request: Request, home: Home, key: Annotated[str, Form()] = "") -> Response:
+def sign_in(
+    request: Request, installation: CallerInstallation, key: Annotated[str, Form()] = ""
+) -> Response:
     try:
         if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
             raise ForbiddenError("Another site sent that form. Sign in here instead.")
-        token = api_keys.sign_in(home, key)
+        token = api_keys.sign_in(installation, key)
     except ForbiddenError as error:
         return html.render(request, "sign_in", 403, detail=str(error))
     response, seconds = html.go(request, "/"), int(SESSION.total_seconds())
@@ -37,16 +39,16 @@ def sign_in(request: Request, home: Home, key: Annotated[str, Form()] = "") -> R
 
 
 @router.post("/ui/sign-out", dependencies=[_ANYONE])
-def sign_out(request: Request, home: Home) -> Response:
-    api_keys.sign_out(home, request.cookies.get(COOKIE, ""))
+def sign_out(request: Request, installation: CallerInstallation) -> Response:
+    api_keys.sign_out(installation, request.cookies.get(COOKIE, ""))
     response = html.go(request, html.SIGN_IN)
     response.delete_cookie(COOKIE)
     return response
 
 
 @router.get("/", dependencies=[_ANYONE])
-def overview(request: Request, live: Live, home: Home) -> Response:
-    if request.scope["holder"].role == "camera":  # which may not see the status
+def overview(request: Request, live: Live, installation: CallerInstallation) -> Response:
+    if request.scope["api_key"].role == "camera":  # which may not see the status
         return html.render(request, "upload")
     least = live.installation.settings.min_pending_crops
-    return html.render(request, "home", status=status(live, home), least=least)
+    return html.render(request, "home", status=status(live, installation), least=least)

@@ -36,7 +36,7 @@ def render(request: Request, template: str, code: int = 200, /, **values: object
     def local(time: datetime | None, layout: str = "%-d %b %Y, %H:%M") -> str:
         return time.astimezone(zone).strftime(layout) if time else ""
 
-    frame = {"holder": request.scope.get("holder"), "path": request.url.path, "zone": zone}
+    frame = {"api_key": request.scope.get("api_key"), "path": request.url.path, "zone": zone}
     page = _TEMPLATES.get_template(f"{template}.html").render(frame | values, local=local)
     return HTMLResponse(page, code, _HEADERS)
 

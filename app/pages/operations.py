@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.auth import allow
 from spred_reid.app.pages import charts, html
-from spred_reid.app.routes.dependencies import Before, Home, Id
+from spred_reid.app.routes.dependencies import Before, CallerInstallation, Id
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.common.times import now
 from spred_reid.service.crops import batch_admin, cameras
@@ -19,75 +19,81 @@ _PER_PAGE = 30
 
 
 @router.get("/updates")
-def list_updates(request: Request, home: Home, before: Before = 0) -> Response:
-    found = requests.list_updates(home, before=before, limit=_PER_PAGE)
-    due = schedule.next_due(home.settings, now())
+def list_updates(
+    request: Request, installation: CallerInstallation, before: Before = 0
+) -> Response:
+    found = requests.list_updates(installation, before=before, limit=_PER_PAGE)
+    due = schedule.next_due(installation.settings, now())
     return html.render(request, "updates", found=found, due=due, more=len(found) == _PER_PAGE)
 
 
 @router.post("/updates")
-def start_update(request: Request, home: Home) -> Response:
-    return html.go(request, f"/ui/updates/{requests.start(home, Options())}")
+def start_update(request: Request, installation: CallerInstallation) -> Response:
+    return html.go(request, f"/ui/updates/{requests.start(installation, Options())}")
 
 
 @router.get("/updates/{update_id}")
-def show_update(request: Request, home: Home, update_id: Id) -> Response:
-    found, polled = requests.show(home, update_id), html.is_scripted(request)
+def show_update(request: Request, installation: CallerInstallation, update_id: Id) -> Response:
+    found, polled = requests.show(installation, update_id), html.is_scripted(request)
     if polled and found.finished_at:
         return html.refresh()
     return html.render(request, "progress" if polled else "update", update=found)
 
 
 @router.post("/updates/{update_id}/cancel")
-def cancel_update(home: Home, update_id: Id) -> Response:
-    requests.cancel(home, update_id)
+def cancel_update(installation: CallerInstallation, update_id: Id) -> Response:
+    requests.cancel(installation, update_id)
     return html.refresh()
 
 
 @router.get("/releases")
-def list_releases(request: Request, home: Home) -> Response:
-    found = reports.list_releases(home)
+def list_releases(request: Request, installation: CallerInstallation) -> Response:
+    found = reports.list_releases(installation)
     return html.render(request, "releases", found=found, plot=charts.accuracy(found[-_PER_PAGE:]))
 
 
 @router.get("/releases/{release_id}")
-def show_release(request: Request, home: Home, release_id: Id) -> Response:
-    found, live_id = reports.show(home, release_id), home.database.head().release_id
+def show_release(request: Request, installation: CallerInstallation, release_id: Id) -> Response:
+    found, live_id = reports.show(installation, release_id), installation.database.head().release_id
     return html.render(request, "release", release=found, live_id=live_id)
 
 
 @router.post("/releases/rollback")
-def rollback(request: Request, home: Home) -> Response:
-    promotion.rollback(home)
+def rollback(request: Request, installation: CallerInstallation) -> Response:
+    promotion.rollback(installation)
     return html.go(request, "/ui/releases")
 
 
 @router.post("/releases/{release_id}/promote")
-def promote(home: Home, release_id: Id, force: bool = False) -> Response:
-    promotion.promote(home, release_id, force=force)
+def promote(installation: CallerInstallation, release_id: Id, force: bool = False) -> Response:
+    promotion.promote(installation, release_id, force=force)
     return html.refresh()
 
 
 @router.get("/batches")
-def list_batches(request: Request, home: Home, before: Before = 0) -> Response:
-    found = batch_admin.list_batches(home, before=before or MAX_ID, limit=_PER_PAGE)
+def list_batches(
+    request: Request, installation: CallerInstallation, before: Before = 0
+) -> Response:
+    found = batch_admin.list_batches(installation, before=before or MAX_ID, limit=_PER_PAGE)
     return html.render(request, "batches", found=found, more=len(found) == _PER_PAGE)
 
 
 @router.post("/batches")
 def change_batch(
-    home: Home, name: Annotated[str, Form()], aside: Annotated[bool, Form()]
+    installation: CallerInstallation, name: Annotated[str, Form()], aside: Annotated[bool, Form()]
 ) -> Response:
-    batch_admin.set_batch_aside(home, name, aside=aside)
+    batch_admin.set_batch_aside(installation, name, aside=aside)
     return html.refresh()
 
 
 @router.get("/cameras")
-def list_cameras(request: Request, home: Home) -> Response:
-    return html.render(request, "cameras", found=cameras.list_cameras(home))
+def list_cameras(request: Request, installation: CallerInstallation) -> Response:
+    return html.render(request, "cameras", found=cameras.list_cameras(installation))
 
 
 @router.post("/cameras/{camera_id}")
-def change_camera(home: Home, camera_id: Id, form: Annotated[cameras.Change, Form()]) -> Response:
-    cameras.change(home, camera_id, form)
+def change_camera(
+    installation: CallerInstallation, camera_id: Id, form: Annotated[cameras.Change, Form()]
+) -> Response:
+    cameras.change(installation, camera_id, form)
     return html.refresh()

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.auth import allow
 from spred_reid.app.pages import html
-from spred_reid.app.routes.dependencies import Before, Home, Id
+from spred_reid.app.routes.dependencies import Before, CallerInstallation, Id
 from spred_reid.service.access import audit
 from spred_reid.service.audit_writer import Action
 from spred_reid.service.privacy import erasure, legal_holds, targets
@@ -18,13 +18,13 @@ _PER_PAGE = 50
 @router.get("/audit", dependencies=[allow("auditor")])
 def log(
     request: Request,
-    home: Home,
+    installation: CallerInstallation,
     before: Before = 0,
     actor: str = "",
     action: Action | Literal[""] = "",
 ) -> Response:
     found = audit.list_records(
-        home, before=before, limit=_PER_PAGE, actor=actor, action=action or None
+        installation, before=before, limit=_PER_PAGE, actor=actor, action=action or None
     )
     shown = {
         "actor": actor,
@@ -32,23 +32,30 @@ def log(
         "actions": get_args(Action),
         "more": len(found) == _PER_PAGE,
     }
-    return html.render(request, "audit", found=found, holds=legal_holds.list_holds(home), **shown)
+    return html.render(
+        request, "audit", found=found, holds=legal_holds.list_holds(installation), **shown
+    )
 
 
 @router.post("/audit/verify", dependencies=[allow("auditor")])
-def verify(request: Request, home: Home) -> Response:
-    return html.render(request, "verified", log=audit.verify(home))
+def verify(request: Request, installation: CallerInstallation) -> Response:
+    return html.render(request, "verified", log=audit.verify(installation))
 
 
 @router.post("/holds/{hold_id}/lift", dependencies=[allow()])
-def lift(home: Home, hold_id: Id) -> Response:
-    legal_holds.lift(home, hold_id)
+def lift(installation: CallerInstallation, hold_id: Id) -> Response:
+    legal_holds.lift(installation, hold_id)
     return html.refresh()
 
 
 @router.post("/erasures", dependencies=[allow()])
 def erase_target(
-    request: Request, home: Home, target: Annotated[targets.Target, Form()], dry_run: bool = True
+    request: Request,
+    installation: CallerInstallation,
+    target: Annotated[targets.Target, Form()],
+    dry_run: bool = True,
 ) -> Response:
     """First what would go, with a button to go ahead; then the receipt."""
-    return html.render(request, "receipt", receipt=erasure.erase(home, target, dry_run=dry_run))
+    return html.render(
+        request, "receipt", receipt=erasure.erase(installation, target, dry_run=dry_run)
+    )

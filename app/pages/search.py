@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from spred_reid.app.auth import allow
 from spred_reid.app.pages import charts, html
-from spred_reid.app.routes.dependencies import Home
+from spred_reid.app.routes.dependencies import CallerInstallation
 from spred_reid.app.routes.search import Searched
 from spred_reid.service.crops import cameras
 from spred_reid.service.crops.browse import CropId
@@ -18,15 +18,15 @@ router = APIRouter(
 
 
 @router.get("")
-def page(request: Request, home: Home) -> Response:
-    ready = home.database.head().release_id is not None
+def page(request: Request, installation: CallerInstallation) -> Response:
+    ready = installation.database.head().release_id is not None
     return html.render(
         request,
         "search",
-        cameras=cameras.names_by_site(home),
+        cameras=cameras.names_by_site(installation),
         ready=ready,
         most=MAX_IMAGES,
-        why=home.settings.require_reason,
+        why=installation.settings.require_reason,
     )
 
 

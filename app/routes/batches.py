@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, File, Form, Response, UploadFile
 
 from spred_reid.app.auth import allow, require
-from spred_reid.app.routes.dependencies import After, Home, Limit, as_file
+from spred_reid.app.routes.dependencies import After, CallerInstallation, Limit, as_file
 from spred_reid.catalog.batches import Use
-from spred_reid.catalog.keys import Holder
+from spred_reid.catalog.keys import ApiKey
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats import detect
 from spred_reid.formats.records import PER_TRACK, DateOrder, Entry, Layout, Reading, Split
@@ -27,8 +27,8 @@ _REASONS_SHOWN = 20
     "", status_code=201, responses={200: {"model": ingest.Ingested, "description": "A dry run."}}
 )
 def upload(
-    home: Home,
-    holder: Annotated[Holder, allow("camera")],
+    installation: CallerInstallation,
+    api_key: Annotated[ApiKey, allow("camera")],
     response: Response,
     files: Annotated[
         list[UploadFile], File(description="Up to 1,000 images or archives, or a video.")
@@ -60,12 +60,12 @@ def upload(
     defaults = Defaults(name, site, use, camera, None if times[1:] else times[0], track)
     with detect.from_files(list(map(as_file, files)), given) as source:
         if source.names_people:
-            require(holder, to="send what labels crops")
+            require(api_key, to="send what labels crops")
         if times[1:]:
             if source.format != "images" or not len(times) == len(files) == source.count:
                 raise InvalidInputError("Give `captured_at` once, or once for each plain image.")
             source = replace(source, entries=_timed(source.entries, times))
-        result = ingest.ingest(home, source, defaults, dry_run=dry_run)
+        result = ingest.ingest(installation, source, defaults, dry_run=dry_run)
     if dry_run:
         response.status_code = 200
     elif not result.crop_ids:
@@ -80,12 +80,14 @@ def _timed(entries: Iterable[Entry], times: list[str]) -> Iterator[Entry]:
 
 @router.get("", dependencies=[allow("annotator", "investigator")])
 def list_batches(
-    home: Home, after: After = 0, limit: Limit = 100
+    installation: CallerInstallation, after: After = 0, limit: Limit = 100
 ) -> list[batch_admin.BatchSummary]:
-    return batch_admin.list_batches(home, after=after, limit=limit)
+    return batch_admin.list_batches(installation, after=after, limit=limit)
 
 
 @router.patch("/{name:path}", status_code=204, dependencies=[allow()])
-def change_batch(home: Home, name: str, set_aside: Annotated[bool, Body(embed=True)]) -> None:
+def change_batch(
+    installation: CallerInstallation, name: str, set_aside: Annotated[bool, Body(embed=True)]
+) -> None:
     """Keep a batch out of training and the gates, or let it back in."""
-    batch_admin.set_batch_aside(home, name, aside=set_aside)
+    batch_admin.set_batch_aside(installation, name, aside=set_aside)

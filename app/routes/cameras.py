@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import Home, Id
+from spred_reid.app.routes.dependencies import CallerInstallation, Id
 from spred_reid.catalog.cameras import Camera
 from spred_reid.service.crops import cameras
 
@@ -11,11 +11,11 @@ router = APIRouter(prefix="/cameras", tags=["cameras"])
 
 
 @router.get("", dependencies=[allow("annotator", "investigator")])
-def list_cameras(home: Home) -> list[cameras.CameraView]:
-    return cameras.list_cameras(home)
+def list_cameras(installation: CallerInstallation) -> list[cameras.CameraView]:
+    return cameras.list_cameras(installation)
 
 
 @router.patch("/{camera_id}", dependencies=[allow()])
-def change(home: Home, camera_id: Id, body: cameras.Change) -> Camera:
+def change(installation: CallerInstallation, camera_id: Id, body: cameras.Change) -> Camera:
     """Rename, disable or enable a camera."""
-    return cameras.change(home, camera_id, body)
+    return cameras.change(installation, camera_id, body)

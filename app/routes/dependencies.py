@@ -21,8 +21,8 @@ async def _live(request: Request) -> LiveGallery:
 
 
 async def _installation(request: Request) -> Installation:
-    installation, holder = (await _live(request)).installation, request.scope.get("holder")
-    return installation.used_by(holder.name, holder.sites) if holder else installation
+    installation, api_key = (await _live(request)).installation, request.scope.get("api_key")
+    return installation.used_by(api_key.name, api_key.sites) if api_key else installation
 
 
 def as_file(upload: UploadFile) -> File:
@@ -30,7 +30,7 @@ def as_file(upload: UploadFile) -> File:
 
 
 Live = Annotated[LiveGallery, Depends(_live)]
-Home = Annotated[Installation, Depends(_installation)]
+CallerInstallation = Annotated[Installation, Depends(_installation)]
 Id = Annotated[int, Path(ge=0, le=MAX_ID)]
 After = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a higher id.")]
 Before = Annotated[int, Query(ge=0, le=MAX_ID, description="Only items with a lower id.")]

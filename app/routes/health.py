@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import Home, Live
+from spred_reid.app.routes.dependencies import CallerInstallation, Live
 from spred_reid.common.errors import ForbiddenError
 from spred_reid.service.operations.status import Status, status
 
@@ -19,16 +19,16 @@ async def alive() -> dict[str, str]:
 
 
 @router.get("/readyz")
-def ready(home: Home, live: Live) -> dict[str, str]:
+def ready(installation: CallerInstallation, live: Live) -> dict[str, str]:
     """The catalogue answers, and a model is loaded if any is live. A new server takes uploads."""
-    if home.database.head().release_id:
+    if installation.database.head().release_id:
         live.current()
     return {"status": "ok"}
 
 
 @router.get("/status", dependencies=[_STAFF])
-def show_status(live: Live, home: Home) -> Status:
-    return status(live, home)
+def show_status(live: Live, installation: CallerInstallation) -> Status:
+    return status(live, installation)
 
 
 @router.get(
@@ -37,8 +37,8 @@ def show_status(live: Live, home: Home) -> Status:
     response_class=Response,
     responses={200: {"content": {"text/plain": {}}}},
 )
-def metrics(request: Request, home: Home) -> Response:
+def metrics(request: Request, installation: CallerInstallation) -> Response:
     """For Prometheus."""
-    if home.sites:
+    if installation.sites:
         raise ForbiddenError("The metrics cover every site. Use a key that is not limited.")
     return Response(request.app.state.metrics.render(), media_type=CONTENT_TYPE_LATEST)

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import After, CropIds, Home, Limit
+from spred_reid.app.routes.dependencies import After, CallerInstallation, CropIds, Limit
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.service.labels import identities
 from spred_reid.service.labels.identities import Detail, Summary
@@ -36,38 +36,46 @@ class Split(Removal):
 
 @router.get("")
 def list_identities(
-    home: Home, site: str | None = None, containing: str = "", after: After = 0, limit: Limit = 100
+    installation: CallerInstallation,
+    site: str | None = None,
+    containing: str = "",
+    after: After = 0,
+    limit: Limit = 100,
 ) -> list[Summary]:
     return identities.list_identities(
-        home, site=site, containing=containing, after=after, limit=limit
+        installation, site=site, containing=containing, after=after, limit=limit
     )
 
 
 @router.get("/{name:path}")
 def show(
-    home: Home, name: str, site: str = DEFAULT_SITE, after: After = 0, limit: Limit = 100
+    installation: CallerInstallation,
+    name: str,
+    site: str = DEFAULT_SITE,
+    after: After = 0,
+    limit: Limit = 100,
 ) -> Detail:
     """With their crops and history."""
-    return identities.show(home, site, name, after=after, limit=limit)
+    return identities.show(installation, site, name, after=after, limit=limit)
 
 
 @router.post("/rename")
-def rename(home: Home, body: Rename) -> Detail:
-    return identities.rename(home, body.site, body.name, body.to)
+def rename(installation: CallerInstallation, body: Rename) -> Detail:
+    return identities.rename(installation, body.site, body.name, body.to)
 
 
 @router.post("/merge")
-def merge(home: Home, body: Merge) -> Detail:
-    return identities.merge(home, body.site, body.name, body.into)
+def merge(installation: CallerInstallation, body: Merge) -> Detail:
+    return identities.merge(installation, body.site, body.name, body.into)
 
 
 @router.post("/split")
-def split(home: Home, body: Split) -> Detail:
+def split(installation: CallerInstallation, body: Split) -> Detail:
     """Move some crops' tracks to a new identity, and show that."""
-    return identities.split(home, body.site, body.name, body.crop_ids, body.to)
+    return identities.split(installation, body.site, body.name, body.crop_ids, body.to)
 
 
 @router.post("/remove")
-def remove(home: Home, body: Removal) -> Detail:
+def remove(installation: CallerInstallation, body: Removal) -> Detail:
     """Take wrong crops' tracks out of an identity. They stay stored."""
-    return identities.remove(home, body.site, body.name, body.crop_ids)
+    return identities.remove(installation, body.site, body.name, body.crop_ids)

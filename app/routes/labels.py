@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import CSV, Home, Limit, as_file
+from spred_reid.app.routes.dependencies import CSV, CallerInstallation, Limit, as_file
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.records import Reading
 from spred_reid.service.labels import label_studio, labelling, pairs
@@ -55,7 +55,7 @@ _CONTENT = {
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_labels(home: Home, request: Request) -> labelling.Labelled:
+async def add_labels(installation: CallerInstallation, request: Request) -> labelling.Labelled:
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form() as form:
@@ -65,7 +65,7 @@ async def add_labels(home: Home, request: Request) -> labelling.Labelled:
             asked = _validated(lambda: Import.model_validate({k: v for k, v in form.items() if v}))
             return await run_in_threadpool(
                 labelling.import_labels,
-                home,
+                installation,
                 as_file(file),
                 batch=asked.batch,
                 reading=Reading(encoding=asked.encoding, identity_field=asked.identity_field),
@@ -74,13 +74,13 @@ async def add_labels(home: Home, request: Request) -> labelling.Labelled:
     data = await request.body()
     body = _validated(lambda: Statements.model_validate_json(data))
     rows = dict(enumerate(body.labels, start=1))
-    return await run_in_threadpool(labelling.add_labels, home, rows)
+    return await run_in_threadpool(labelling.add_labels, installation, rows)
 
 
 @router.get("", response_class=StreamingResponse, responses=CSV)
-def export_labels(home: Home) -> StreamingResponse:
+def export_labels(installation: CallerInstallation) -> StreamingResponse:
     """The labels that stand, as CSV."""
-    return StreamingResponse(labelling.export_labels(home), media_type="text/csv")
+    return StreamingResponse(labelling.export_labels(installation), media_type="text/csv")
 
 
 @router.get(
@@ -89,11 +89,13 @@ def export_labels(home: Home) -> StreamingResponse:
     responses={200: {"content": {"application/zip": {}}}},
 )
 def export_tasks(
-    home: Home, batch: str | None = None, limit: Annotated[int, Query(ge=1, le=100_000)] = 1000
+    installation: CallerInstallation,
+    batch: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
 ) -> StreamingResponse:
     """A zip of unlabelled crops, with tasks and an interface for Label Studio."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed once sent)
-    label_studio.write_tasks(home, spool, batch=batch, limit=limit)
+    label_studio.write_tasks(installation, spool, batch=batch, limit=limit)
 
     def blocks() -> Iterator[bytes]:
         with spool:
@@ -104,15 +106,15 @@ def export_tasks(
 
 
 @router.post("/pairs")
-def add_pairs(home: Home, body: Pairs) -> labelling.Labelled:
+def add_pairs(installation: CallerInstallation, body: Pairs) -> labelling.Labelled:
     """Say whether two crops show one person. A bad row is rejected by number."""
-    return pairs.add_pairs(home, dict(enumerate(body.pairs, start=1)))
+    return pairs.add_pairs(installation, dict(enumerate(body.pairs, start=1)))
 
 
 @router.get("/suggestions")
-def suggestions(home: Home, limit: Limit = 50) -> list[pairs.Suggestion]:
+def suggestions(installation: CallerInstallation, limit: Limit = 50) -> list[pairs.Suggestion]:
     """Pairs from different cameras that likely show one person. Answer with POST /labels/pairs."""
-    return pairs.suggestions(home, limit)
+    return pairs.suggestions(installation, limit)
 
 
 def _validated[T](parse: Callable[[], T]) -> T:

@@ -5,7 +5,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import CSV, Before, CropIds, Home, Id, Limit
+from spred_reid.app.routes.dependencies import CSV, Before, CallerInstallation, CropIds, Id, Limit
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.journal import Record
@@ -30,60 +30,62 @@ class NewHold(BaseModel):
 
 
 @router.post("/erasures", dependencies=_ADMINS)
-def erase_target(home: Home, target: Target, dry_run: bool = False) -> Receipt:
+def erase_target(
+    installation: CallerInstallation, target: Target, dry_run: bool = False
+) -> Receipt:
     """Erase crops, a track, an identity or a batch, for good."""
-    return erasure.erase(home, target, dry_run=dry_run)
+    return erasure.erase(installation, target, dry_run=dry_run)
 
 
 @router.delete("/crops/{crop_id}", dependencies=_ADMINS)
-def erase_crop(home: Home, crop_id: Id, dry_run: bool = False) -> Receipt:
-    return erasure.erase(home, Target(crop_ids=[crop_id]), dry_run=dry_run)
+def erase_crop(installation: CallerInstallation, crop_id: Id, dry_run: bool = False) -> Receipt:
+    return erasure.erase(installation, Target(crop_ids=[crop_id]), dry_run=dry_run)
 
 
 @router.delete("/identities/{name:path}", dependencies=_ADMINS)
 def erase_identity(
-    home: Home, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
+    installation: CallerInstallation, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
 ) -> Receipt:
     """Erase a person's name, and every crop of theirs."""
-    return erasure.erase(home, Target(identity=name, site=site), dry_run=dry_run)
+    return erasure.erase(installation, Target(identity=name, site=site), dry_run=dry_run)
 
 
 @router.post("/holds", status_code=201, dependencies=[allow("investigator")])
-def hold(home: Home, body: NewHold) -> Hold:
+def hold(installation: CallerInstallation, body: NewHold) -> Hold:
     """Keep crops from expiring and from being erased."""
-    return legal_holds.hold(home, **body.model_dump())
+    return legal_holds.hold(installation, **body.model_dump())
 
 
 @router.get("/holds", dependencies=_AUDITORS)
-def list_holds(home: Home) -> list[Hold]:
-    return legal_holds.list_holds(home)
+def list_holds(installation: CallerInstallation) -> list[Hold]:
+    return legal_holds.list_holds(installation)
 
 
 @router.delete("/holds/{hold_id}", status_code=204, dependencies=_ADMINS)
-def lift(home: Home, hold_id: Id) -> None:
-    legal_holds.lift(home, hold_id)
+def lift(installation: CallerInstallation, hold_id: Id) -> None:
+    legal_holds.lift(installation, hold_id)
 
 
 @router.get("/audit", dependencies=_AUDITORS)
 def list_records(
-    home: Home,
+    installation: CallerInstallation,
     before: Before = 0,
     limit: Limit = 100,
     actor: str | None = None,
     action: Action | None = None,
 ) -> list[Record]:
     """Newest first."""
-    return audit.list_records(home, before=before, limit=limit, actor=actor, action=action)
+    return audit.list_records(installation, before=before, limit=limit, actor=actor, action=action)
 
 
 @router.get(
     "/audit/export", dependencies=_AUDITORS, response_class=StreamingResponse, responses=CSV
 )
-def export(home: Home) -> StreamingResponse:
-    return StreamingResponse(audit.export(home), media_type="text/csv")
+def export(installation: CallerInstallation) -> StreamingResponse:
+    return StreamingResponse(audit.export(installation), media_type="text/csv")
 
 
 @router.get("/audit/verify", dependencies=_AUDITORS)
-def verify(home: Home) -> audit.Verified:
+def verify(installation: CallerInstallation) -> audit.Verified:
     """Check the whole chain of hashes."""
-    return audit.verify(home)
+    return audit.verify(installation)

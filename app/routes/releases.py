@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import Home, Id
+from spred_reid.app.routes.dependencies import CallerInstallation, Id
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.releases.reports import ReleaseView
 
@@ -13,31 +13,31 @@ router = APIRouter(prefix="/releases", tags=["releases"], dependencies=[allow()]
 
 
 @router.get("")
-def list_releases(home: Home) -> list[ReleaseView]:
-    return reports.list_releases(home)
+def list_releases(installation: CallerInstallation) -> list[ReleaseView]:
+    return reports.list_releases(installation)
 
 
 @router.get("/{release_id}")
-def show(home: Home, release_id: Id) -> ReleaseView:
-    return reports.show(home, release_id)
+def show(installation: CallerInstallation, release_id: Id) -> ReleaseView:
+    return reports.show(installation, release_id)
 
 
 @router.post("/{release_id}/promote")
 def promote(
-    home: Home,
+    installation: CallerInstallation,
     release_id: Id,
     force: Annotated[bool, Query(description="Overrule any failed gate but parity.")] = False,
 ) -> ReleaseView:
-    return promotion.promote(home, release_id, force=force)
+    return promotion.promote(installation, release_id, force=force)
 
 
 @router.post("/rollback")
-def rollback(home: Home) -> ReleaseView:
+def rollback(installation: CallerInstallation) -> ReleaseView:
     """Go back to the live release's parent, and set aside the batches learned from since."""
-    return promotion.rollback(home)
+    return promotion.rollback(installation)
 
 
 @router.post("/calibrate")
-def calibrate(home: Home) -> ReleaseView:
+def calibrate(installation: CallerInstallation) -> ReleaseView:
     """Refit the live release's no-match threshold on the labels there are now."""
-    return promotion.recalibrate(home)
+    return promotion.recalibrate(installation)

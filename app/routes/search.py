@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from spred_reid.app.admission import Queue
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import CropIds, Home, Live
+from spred_reid.app.routes.dependencies import CallerInstallation, CropIds, Live
 from spred_reid.indexer.images import MAX_BYTES
 from spred_reid.service.crops import case_export
 from spred_reid.service.crops.browse import CropId
@@ -27,7 +27,7 @@ class Case(BaseModel):
 async def query(
     request: Request,
     live: Live,
-    home: Home,
+    installation: CallerInstallation,
     image: Annotated[list[UploadFile] | None, File(description="Crops of one person.")] = None,
     crop_id: Annotated[list[CropId] | None, Form(description="Stored ones.")] = None,
     k: Annotated[int, Form(ge=1, le=MAX_K)] = 10,
@@ -49,7 +49,7 @@ async def query(
     asked = Query(
         images, crop_id or (), k, sites, cameras, since, until, rerank, group, case, reason
     )
-    return await queue.run(partial(search, live, asked, home))
+    return await queue.run(partial(search, live, asked, installation))
 
 
 Searched = Annotated[Ranking, Depends(query)]
@@ -58,8 +58,8 @@ Searched = Annotated[Ranking, Depends(query)]
 @router.post(
     "/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}}
 )
-def export(home: Home, body: Case) -> Response:
+def export(installation: CallerInstallation, body: Case) -> Response:
     """A zip of the images of a case's confirmed hits, with a CSV that describes them."""
-    archive = case_export.export(home, body.crop_ids, body.case, body.reason)
+    archive = case_export.export(installation, body.crop_ids, body.case, body.reason)
     headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
     return Response(archive, headers=headers, media_type="application/zip")

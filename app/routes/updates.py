@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from spred_reid.app.auth import allow
-from spred_reid.app.routes.dependencies import Before, Home, Id, Limit
+from spred_reid.app.routes.dependencies import Before, CallerInstallation, Id, Limit
 from spred_reid.service.updates import estimate, requests
 from spred_reid.service.updates.options import Options
 
@@ -16,31 +16,35 @@ class Started(BaseModel):
 
 
 @router.post("", status_code=202)
-def start(home: Home, response: Response, options: Options | None = None) -> Started:
+def start(
+    installation: CallerInstallation, response: Response, options: Options | None = None
+) -> Started:
     """Start an update, which waits its turn if another is running."""
-    update_id = requests.start(home, options or Options())
+    update_id = requests.start(installation, options or Options())
     response.headers["Location"] = f"/updates/{update_id}"
     return Started(id=update_id)
 
 
 @router.get("")
-def list_updates(home: Home, before: Before = 0, limit: Limit = 20) -> list[requests.UpdateView]:
+def list_updates(
+    installation: CallerInstallation, before: Before = 0, limit: Limit = 20
+) -> list[requests.UpdateView]:
     """Newest first."""
-    return requests.list_updates(home, before=before, limit=limit)
+    return requests.list_updates(installation, before=before, limit=limit)
 
 
 @router.post("/estimate")
-def dry_run(home: Home, options: Options | None = None) -> estimate.Estimate:
+def dry_run(installation: CallerInstallation, options: Options | None = None) -> estimate.Estimate:
     """What an update would learn from, and how long it would take. It times the machine briefly."""
-    return estimate.estimate(home, options or Options())
+    return estimate.estimate(installation, options or Options())
 
 
 @router.post("/{update_id}/cancel", status_code=202)
-def cancel(home: Home, update_id: Id) -> requests.UpdateView:
+def cancel(installation: CallerInstallation, update_id: Id) -> requests.UpdateView:
     """Ask an update to stop. Its state becomes `cancelled` within seconds."""
-    return requests.cancel(home, update_id)
+    return requests.cancel(installation, update_id)
 
 
 @router.get("/{update_id}")
-def show(home: Home, update_id: Id) -> requests.UpdateView:
-    return requests.show(home, update_id)
+def show(installation: CallerInstallation, update_id: Id) -> requests.UpdateView:
+    return requests.show(installation, update_id)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from spred_reid.catalog import keys
-from spred_reid.catalog.keys import Holder, Role
+from spred_reid.catalog.keys import ApiKey, Role
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError
 from spred_reid.common.times import now
@@ -34,7 +34,7 @@ def create_key(
     return key
 
 
-def list_keys(installation: Installation) -> list[Holder]:
+def list_keys(installation: Installation) -> list[ApiKey]:
     with installation.database.read() as connection:
         return keys.every(connection)
 
@@ -45,25 +45,25 @@ def revoke_key(installation: Installation, name: str) -> None:
         installation.record("key revoked", name=name)
 
 
-def authenticate(installation: Installation, key: str) -> Holder | None:
+def authenticate(installation: Installation, key: str) -> ApiKey | None:
     with installation.database.read() as connection:
-        return keys.holder(connection, key)
+        return keys.find_valid(connection, key)
 
 
 def sign_in(installation: Installation, key: str) -> str:
     """A token that stands for the key for some hours, so that no browser keeps the key itself."""
-    if not (holder := authenticate(installation, key.strip())):
+    if not (api_key := authenticate(installation, key.strip())):
         raise ForbiddenError(
             "That key is unknown, expired or revoked. Check it, or ask an admin for a new one."
         )
-    installation.used_by(holder.name).record("signed in")
+    installation.used_by(api_key.name).record("signed in")
     with installation.database.write() as connection:
-        return keys.open_session(connection, holder)
+        return keys.open_session(connection, api_key)
 
 
-def resume(installation: Installation, token: str) -> Holder | None:
+def resume(installation: Installation, token: str) -> ApiKey | None:
     with installation.database.read() as connection:
-        return keys.session_holder(connection, token)
+        return keys.of_session(connection, token)
 
 
 def sign_out(installation: Installation, token: str) -> None:

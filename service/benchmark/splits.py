@@ -51,7 +51,7 @@ class Protocol:
         chance = (self.label_rate * len(entries) - floor) / max(len(entries) - floor, 1)
         seen: Counter[str | None] = Counter()
         labels = {}
-        for entry in (entries[row] for row in rng.permutation(len(entries))):
+        for entry in (entries[row] for row in rng.permutation(len(entries)).tolist()):
             seen[entry.identity] += 1
             if seen[entry.identity] <= _LABELS_EACH or rng.random() < chance:
                 labels[entry.file] = str(entry.identity)

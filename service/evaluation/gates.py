@@ -12,11 +12,11 @@ from spred_reid.catalog.releases import Verdict
 from spred_reid.indexer.arrays import Floats, Vectors
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.metrics import bounds
-from spred_reid.service.evaluation.holdout import Probes, SiteScores
+from spred_reid.service.evaluation.holdout import EvaluationSet, SiteScores
 from spred_reid.service.settings import Settings
 
 Name = Literal["parity", "improves", "remembers", "latency", "index"]
-NO_RIVAL = "Not measured: the first release has no rival."
+FIRST_RELEASE = "Not measured: there is no live release to compare with."
 
 
 class Interval(BaseModel):
@@ -58,19 +58,19 @@ def improves(
     candidate: SiteScores,
     live: SiteScores | None,
     sites: Collection[str],
-    probes: Probes,
+    evaluation_set: EvaluationSet,
     settings: Settings,
-    studied: Collection[int] = (),
+    trained_on: Collection[int] = (),
 ) -> Gate:
     """Compare on the held-out people of the sites that were learned from.
 
     The live release trained on the `studied` crops. Where they are most, a small loss is no proof.
     """
     new = pooled(candidate, sites)
-    held_out = [example for example in probes.held_out().examples if example.site in sites]
+    held_out = [example for example in evaluation_set.held_out().examples if example.site in sites]
     if live is None:
         figure = f" Its mAP is {new.mean():.1f} on {len(new)} held-out people." if len(new) else ""
-        return Gate(name="improves", passed=None, detail=NO_RIVAL + figure)
+        return Gate(name="improves", passed=None, detail=FIRST_RELEASE + figure)
     if len(new) < settings.gate_min_people:
         people = {example.person_id for example in held_out}
         return Gate(
@@ -93,7 +93,7 @@ def improves(
         f"(needs to rise); the change's {settings.gate_improves_confidence:.0%} lower bound is "
         f"{interval.lower:+.1f} (needs over {-settings.gate_improves_margin:+g})."
     )
-    unfair = 2 * sum(example.crop_id in studied for example in held_out) > len(held_out)
+    unfair = 2 * sum(example.crop_id in trained_on for example in held_out) > len(held_out)
     if unfair and not passed and interval.upper >= -settings.gate_remembers_below_live:
         detail += (
             " That cannot decide: the live release trained on most of these crops before they were "
@@ -112,7 +112,7 @@ def remembers(
 ) -> Gate:
     """Compare on every other site, with the live release and with each site's best mAP so far."""
     if live is None:
-        return Gate(name="remembers", passed=None, detail=NO_RIVAL)
+        return Gate(name="remembers", passed=None, detail=FIRST_RELEASE)
     confidence = settings.gate_remembers_confidence
     kept, findings, intervals = [], [], []
     for site in sorted(candidate.keys() - set(sites)):

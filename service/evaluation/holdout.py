@@ -24,7 +24,7 @@ SiteScores = dict[str, Floats]
 
 class Result(NamedTuple):
     query: Example
-    precision: float
+    average_precision: float
     first: int
     """The crop ranked first."""
     right: bool
@@ -40,7 +40,7 @@ def grouped[K: Hashable](
 
 
 @dataclass(frozen=True)
-class Probes:
+class EvaluationSet:
     """The crops by which models are compared.
 
     Each held-out crop queries the others of its site. A gallery so small would flatter every
@@ -92,12 +92,12 @@ class Probes:
         """For each site that has any, how each held-out crop with a true match fares as a query."""
         results = {}
         for site, examples in grouped(self.examples, lambda example: example.site).items():
-            gallery, asks = _sightings(examples, vectors), [e for e in examples if e.held_out]
+            gallery, asks = _embeddings(examples, vectors), [e for e in examples if e.held_out]
             found = metrics.score(gallery[np.array([e.held_out for e in examples])], gallery)
             if len(found.rows):
                 results[site] = [
-                    Result(asks[row], float(precision), examples[best].crop_id, bool(right))
-                    for row, precision, best, right in zip(
+                    Result(asks[row], float(average_precision), examples[best].crop_id, bool(right))
+                    for row, average_precision, best, right in zip(
                         found.rows, found.average_precision, found.firsts, found.rank1, strict=True
                     )
                 ]
@@ -107,17 +107,21 @@ class Probes:
         scores = {}
         for site, results in self.answer(vectors).items():
             person = np.unique([r.query.person_id or 0 for r in results], return_inverse=True)[1]
-            scores[site] = np.bincount(person, [r.precision for r in results]) / np.bincount(person)
+            scores[site] = np.bincount(
+                person, [r.average_precision for r in results]
+            ) / np.bincount(person)
         return scores
 
     def calibrate(self, vectors: Mapping[int, Vectors]) -> calibration.Calibration | None:
         """From held-out people alone: those trained on score lower than real strangers would."""
         sites = grouped(self.held_out().examples, lambda example: example.site)
-        return calibration.calibrate([_sightings(crops, vectors) for crops in sites.values()])
+        return calibration.calibrate([_embeddings(crops, vectors) for crops in sites.values()])
 
 
-def _sightings(examples: Sequence[Example], vectors: Mapping[int, Vectors]) -> metrics.Sightings:
-    return metrics.Sightings(
+def _embeddings(
+    examples: Sequence[Example], vectors: Mapping[int, Vectors]
+) -> metrics.LabelledEmbeddings:
+    return metrics.LabelledEmbeddings(
         np.stack([vectors[example.crop_id] for example in examples]),
         np.array([example.person_id for example in examples]),
         np.array([example.camera_id for example in examples]),
@@ -126,7 +130,7 @@ def _sightings(examples: Sequence[Example], vectors: Mapping[int, Vectors]) -> m
 
 def _look_like_one(people: Sequence[Sequence[Example]], vectors: Mapping[int, Vectors]) -> Mask:
     """For each two people, whether their crops are as alike as one's own are across cameras."""
-    views = [_sightings(crops, vectors) for crops in people]
+    views = [_embeddings(crops, vectors) for crops in people]
     own = [
         (seen.vectors @ seen.vectors.T)[across].mean()
         for seen in views
@@ -139,7 +143,7 @@ def _look_like_one(people: Sequence[Sequence[Example]], vectors: Mapping[int, Ve
 
 def _varied(examples: Sequence[Example]) -> list[Example]:
     """One crop of each track, taking the cameras in turn."""
-    passes = grouped(examples, lambda example: example.sighting)
+    passes = grouped(examples, lambda example: example.track_key)
     middles = (crops[len(crops) // 2] for crops in passes.values())
     cameras = grouped(middles, lambda example: example.camera_id)
     return [example for turn in zip_longest(*cameras.values()) for example in turn if example]

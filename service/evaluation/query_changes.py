@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from spred_reid.service.evaluation.holdout import Result
 
@@ -15,40 +15,51 @@ _SHOWN = 6
 Results = Mapping[str, Sequence[Result]]
 
 
-class Showing(BaseModel):
-    precision: float
+class QueryResult(BaseModel):
+    average_precision: float = Field(
+        validation_alias=AliasChoices("average_precision", "precision")
+    )
+    """Format 0001 stored it as `precision`."""
     first: int
     """The crop ranked first."""
     right: bool
 
 
-class Shift(BaseModel):
+class QueryChange(BaseModel):
     """A held-out query under the release's parent, and under the release."""
 
     crop_id: int
-    before: Showing
-    after: Showing
+    before: QueryResult
+    after: QueryResult
 
 
 def by_camera(results: Results) -> dict[str, float]:
     """mAP by the id of the query's camera."""
     precisions = defaultdict(list)
     for result in chain(*results.values()):
-        precisions[str(result.query.camera_id)].append(result.precision)
+        precisions[str(result.query.camera_id)].append(result.average_precision)
     return {key: fmean(found) for key, found in precisions.items() if len(found) >= _FEWEST_QUERIES}
 
 
-def largest(before: Results, after: Results) -> list[Shift]:
+def largest(before: Results, after: Results) -> list[QueryChange]:
     """The few that fell most and the few that rose most, in that order."""
-    shifts = [
-        Shift(
+    changes = [
+        QueryChange(
             crop_id=new.query.crop_id,
-            before=Showing(**old._asdict()),
-            after=Showing(**new._asdict()),
+            before=QueryResult(**old._asdict()),
+            after=QueryResult(**new._asdict()),
         )
         for site in before
         for old, new in zip(before[site], after[site], strict=True)
     ]
-    shifts.sort(key=lambda shift: shift.after.precision - shift.before.precision)
-    worse = [shift for shift in shifts[:_SHOWN] if shift.after.precision < shift.before.precision]
-    return worse + [s for s in shifts[-_SHOWN:] if s.after.precision > s.before.precision]
+    changes.sort(
+        key=lambda change: change.after.average_precision - change.before.average_precision
+    )
+    worse = [
+        change
+        for change in changes[:_SHOWN]
+        if change.after.average_precision < change.before.average_precision
+    ]
+    return worse + [
+        s for s in changes[-_SHOWN:] if s.after.average_precision > s.before.average_precision
+    ]

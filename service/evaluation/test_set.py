@@ -53,7 +53,7 @@ class TestSet:
             raise NoReleaseError
 
         entries = self._entries
-        sightings = metrics.Sightings(
+        sightings = metrics.LabelledEmbeddings(
             embed_entries(installation, release, entries, report),
             np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
             np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
@@ -107,7 +107,7 @@ def embed_entries(
     embedder = artifacts.embedder(installation, release)
     meter = Meter(report, "Embedding", len(entries))
     vectors = []
-    for chunk in batched(entries, embedder.appetite):
+    for chunk in batched(entries, embedder.chunk_size):
         files = [read_image(entry) for entry in chunk]
         digests = [hashlib.sha256(data).digest() for data in files]
         with installation.database.read() as connection:

@@ -60,7 +60,7 @@ class Backfill:
                 return False
             with self._database.read() as connection:
                 left = embeddings.still_missing(connection, self.release.id, stretch)
-            for chunk in batched(left, self._embedder.appetite) if left else ():
+            for chunk in batched(left, self._embedder.chunk_size) if left else ():
                 vectors = dict(embed_crops(self._installation, self._embedder, chunk))
                 with self._database.write() as connection:
                     embeddings.add(connection, self.release.id, vectors)
@@ -73,7 +73,7 @@ def embed_crops(
     installation: Installation, embedder: Embedder, crop_ids: Sequence[int]
 ) -> Iterator[tuple[int, Vectors]]:
     """The vector of each stored crop that has not been deleted."""
-    for chunk in batched(crop_ids, embedder.appetite):
+    for chunk in batched(crop_ids, embedder.chunk_size):
         files = crop_images(installation, chunk)
         yield from zip(files, embedder.embed_files(files.values()), strict=True)
 

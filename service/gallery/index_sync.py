@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from spred_reid.indexer.milvus import Milvus
 
 
-class Follower:
+class IndexSync:
     """Of an index that is this process's own."""
 
     def __init__(self, database: Database, release_id: int, index: Index) -> None:
@@ -30,7 +30,7 @@ class Follower:
             self.index.remove(removed)
 
 
-class SharedFollower(Follower):
+class SharedIndexSync(IndexSync):
     """Of an index in Milvus. Whichever process first needs a change applies it for all."""
 
     def __init__(
@@ -74,23 +74,23 @@ class SharedFollower(Follower):
             releases.amend(connection, self._release_id, indexed_change=change)
 
 
-def follower(
+def open_index(
     installation: Installation, release_id: int, embedder: Embedder, *, once: bool
-) -> Follower:
+) -> IndexSync:
     """`once` is for a single search, which a shortlist would take longer to build than to save."""
     database = installation.database
     if milvus := installation.milvus:
-        return SharedFollower(database, release_id, milvus, embedder.dimensions)
+        return SharedIndexSync(database, release_id, milvus, embedder.dimensions)
     shortlist = None if once else Flat.on_gpu if embedder.on_gpu else Compressed
-    return Follower(database, release_id, LocalIndex(embedder.dimensions, shortlist))
+    return IndexSync(database, release_id, LocalIndex(embedder.dimensions, shortlist))
 
 
-def follow_shared(installation: Installation) -> None:
+def sync_shared(installation: Installation) -> None:
     """Bring every release's Milvus collection up to date, even one that no server is using."""
     if milvus := installation.milvus:
         database, change = installation.database, installation.database.head().change
         for release_id in _shared(milvus, database).values():
-            SharedFollower(database, release_id, milvus, None).follow(0, change)
+            SharedIndexSync(database, release_id, milvus, None).follow(0, change)
 
 
 def drop_shared(installation: Installation, *, keep: Collection[int]) -> None:

@@ -13,7 +13,7 @@ from spred_reid.common.errors import DamagedError, NoReleaseError, ReidError
 from spred_reid.indexer.calibration import Calibration
 from spred_reid.indexer.query_embedder import QueryEmbedder
 from spred_reid.service.gallery.backfill import Backfill
-from spred_reid.service.gallery.index_sync import follower
+from spred_reid.service.gallery.index_sync import open_index
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 
@@ -37,8 +37,8 @@ class Gallery:
         )
         self.queries = QueryEmbedder(load, 1 if once else installation.settings.usable_cores)
         self.embedder = self.queries.narrow
-        self._follower = follower(installation, release_id, self.embedder, once=once)
-        self.index = self._follower.index
+        self._sync = open_index(installation, release_id, self.embedder, once=once)
+        self.index = self._sync.index
         self.calibration: Calibration | None = None
         self._change = 0
         self._following = threading.Lock()
@@ -53,7 +53,7 @@ class Gallery:
                 return
             with self._database.read() as connection:
                 fitted = releases.get(connection, self.release.id).calibration
-            self._follower.follow(self._change, change)
+            self._sync.follow(self._change, change)
             self.calibration = Calibration(**fitted) if fitted else None
             self._change = change
 

@@ -18,9 +18,9 @@ class _StoppedError(Exception):
     pass
 
 
-class Keeper(threading.Thread):
+class Refresher(threading.Thread):
     def __init__(self, live: LiveGallery) -> None:
-        super().__init__(name="keeper", daemon=True)
+        super().__init__(name="refresher", daemon=True)
         self._live = live
         self._backfill: Backfill | None = None
         self._gallery: Gallery | None = None
@@ -29,7 +29,7 @@ class Keeper(threading.Thread):
     def run(self) -> None:
         while not self._stopping.wait(_POLL):
             try:
-                self._tend()
+                self._refresh()
             except NoReleaseError, _StoppedError:
                 continue
             except Exception:
@@ -40,7 +40,7 @@ class Keeper(threading.Thread):
         self._stopping.set()
         self.join()
 
-    def _tend(self) -> None:
+    def _refresh(self) -> None:
         installation = self._live.installation
         with installation.database.read() as connection:
             self._live.busy = (

@@ -75,7 +75,7 @@ class Ranking(BaseModel):
 @dataclass(frozen=True)
 class _Hit:
     crop_id: int
-    sighting: int
+    track_key: int
     score: float
     cosine: float
 
@@ -102,7 +102,7 @@ def _rank(
 ) -> Ranking:
     with installation.database.read() as connection:
         own = (
-            {place.sighting for place in tracks.places(connection, query.crop_ids).values()}
+            {place.track_key for place in tracks.places(connection, query.crop_ids).values()}
             if query.crop_ids
             else set()
         )
@@ -112,7 +112,7 @@ def _rank(
             found = gallery.index.search(vector, wanted, only)
             hits = _ranked(connection, found, vector, query)
             shown = _one_of_each_track(hits) if query.group else hits
-            others = [hit.cosine for hit in hits if hit.sighting not in own]
+            others = [hit.cosine for hit in hits if hit.track_key not in own]
             if (others and len(shown) >= query.k) or wanted >= min(found.searched, MAX_GROUPED):
                 break
             wanted = min(4 * wanted, MAX_GROUPED)
@@ -143,7 +143,7 @@ def _ranked(connection: Connection, found: Hits, vector: Vectors, query: Query) 
     scores = rerank(vector, vectors).tolist() if query.rerank else cosines
     places = tracks.places(connection, crop_ids) if query.group or query.crop_ids else {}
     hits = [
-        _Hit(crop_id, places[crop_id].sighting if crop_id in places else -crop_id, score, cosine)
+        _Hit(crop_id, places[crop_id].track_key if crop_id in places else -crop_id, score, cosine)
         for crop_id, score, cosine in zip(crop_ids, scores, cosines, strict=True)
     ]
     return sorted(hits, key=lambda hit: -hit.score)
@@ -152,13 +152,13 @@ def _ranked(connection: Connection, found: Hits, vector: Vectors, query: Query) 
 def _one_of_each_track(hits: Sequence[_Hit]) -> list[_Hit]:
     best: dict[int, _Hit] = {}
     for hit in hits:
-        best.setdefault(hit.sighting, hit)
+        best.setdefault(hit.track_key, hit)
     return list(best.values())
 
 
 def _matches(connection: Connection, hits: Sequence[_Hit], *, grouped: bool) -> list[Match]:
     present = crops.describe(connection, [hit.crop_id for hit in hits])
-    spans = tracks.spans(connection, [hit.sighting for hit in hits]) if grouped else {}
+    spans = tracks.spans(connection, [hit.track_key for hit in hits]) if grouped else {}
     found = [(hit, present[hit.crop_id]) for hit in hits if hit.crop_id in present]
     return [
         Match(
@@ -166,7 +166,7 @@ def _matches(connection: Connection, hits: Sequence[_Hit], *, grouped: bool) -> 
             rank=rank,
             score=round(hit.score, 5),
             cosine=round(hit.cosine, 5),
-            span=spans.get(hit.sighting, Span(1, crop.captured_at, crop.captured_at))
+            span=spans.get(hit.track_key, Span(1, crop.captured_at, crop.captured_at))
             if grouped
             else None,
         )

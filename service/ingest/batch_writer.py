@@ -52,7 +52,7 @@ class Arrival(NamedTuple):
     identity: str | None
 
 
-class Intake:
+class BatchWriter:
     """Into one batch."""
 
     def __init__(self, installation: Installation, defaults: Defaults, site: str | None) -> None:

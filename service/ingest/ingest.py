@@ -9,7 +9,7 @@ from spred_reid.catalog import journal
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.common.progress import Meter, Report, quiet
 from spred_reid.formats.records import Source
-from spred_reid.service.ingest.batch_writer import Arrival, Defaults, Intake, RejectedFile
+from spred_reid.service.ingest.batch_writer import Arrival, BatchWriter, Defaults, RejectedFile
 from spred_reid.service.ingest.preview import Preview
 from spred_reid.service.installation import Installation
 
@@ -47,21 +47,21 @@ def ingest(
     if not source.count:
         why = "".join(f" Left out: {n} {reason}." for reason, n in source.left_out.items())
         raise InvalidInputError(f"There is nothing to ingest.{why} Give images, or a manifest.")
-    intake = Intake(installation, defaults, source.site)
-    result = Ingested(batch=intake.name)
+    writer = BatchWriter(installation, defaults, source.site)
+    result = Ingested(batch=writer.name)
     if dry_run:
-        result.understood = Preview(format=source.format, site=intake.site)
+        result.understood = Preview(format=source.format, site=writer.site)
     meter = Meter(report, "Reading crops" if dry_run else "Storing crops", source.count)
-    for read in intake.read(source.entries, result.rejected):
+    for read in writer.read(source.entries, result.rejected):
         arrivals = _not_erased(installation, read) if defaults.unless_erased else read
         source.left_out.update(["erased"] * (len(read) - len(arrivals)))
         if not arrivals:
             continue
         if result.understood:
-            new = intake.rehearse(arrivals)
+            new = writer.rehearse(arrivals)
             result.understood.note((crop, identity) for crop, _, identity in arrivals)
         else:
-            crop_ids, new = intake.store(arrivals)
+            crop_ids, new = writer.store(arrivals)
             result.crop_ids += crop_ids
         result.accepted += new
         result.duplicates += len(arrivals) - new

@@ -13,7 +13,7 @@ from spred_reid.common import names
 from spred_reid.common.errors import ConflictError, InvalidInputError
 from spred_reid.service.installation import Installation
 
-_FACES = 3
+_SAMPLE_CROPS = 3
 _HISTORY = 100
 
 
@@ -24,7 +24,7 @@ class Summary(BaseModel):
     held_out: bool
     tracks: int
     cameras: int
-    faces: list[int]
+    sample_crop_ids: list[int]
     """The ids of a few of their crops."""
 
 
@@ -134,5 +134,8 @@ def _summary(identity: Identity, members: Sequence[tuple[int, int]]) -> Summary:
     by_camera = {camera_id: crop_id for crop_id, camera_id in members}
     varied = dict.fromkeys([*by_camera.values(), *(crop_id for crop_id, _ in members)])
     return Summary(
-        **vars(identity), tracks=len(members), cameras=len(by_camera), faces=list(varied)[:_FACES]
+        **vars(identity),
+        tracks=len(members),
+        cameras=len(by_camera),
+        sample_crop_ids=list(varied)[:_SAMPLE_CROPS],
     )

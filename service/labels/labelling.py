@@ -104,7 +104,7 @@ def export_labels(installation: Installation) -> Iterator[str]:
     """The labels that stand, as CSV lines that `import_labels` reads back."""
     installation.record("exported", what="labels")
     with installation.database.read() as connection:
-        yield from write_sheet(_EXPORT_COLUMNS, labels.standing(connection))
+        yield from write_sheet(_EXPORT_COLUMNS, labels.current(connection))
 
 
 def validate[M: BaseModel](

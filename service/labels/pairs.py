@@ -61,6 +61,6 @@ def _fault(crop_ids: Sequence[int], places: Mapping[int, tracks.Place]) -> str |
     first, second = (places[crop_id] for crop_id in crop_ids)
     if first.site_id != second.site_id:
         return "The crops are from two sites, which share no identities. Pair crops of one site."
-    if first.sighting == second.sighting:
+    if first.track_key == second.track_key:
         return "Both are one crop or one track, which is one person. Pair two tracks."
     return None

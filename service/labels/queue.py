@@ -57,7 +57,7 @@ def queue(installation: Installation, limit: int) -> Queue:
             if not (moot := [asked.id for asked in found if _is_moot(connection, asked)]):
                 break
             questions.drop(connection, moot)
-        questions.hold(connection, [question.id for question in found], installation.actor)
+        questions.assign(connection, [question.id for question in found], installation.actor)
         shown = [_show(connection, question) for question in found]
     with installation.database.read() as connection:
         still_open, answered = questions.counts(connection, installation.actor)
@@ -79,7 +79,7 @@ def answer(installation: Installation, question_id: int, given: Answer) -> None:
         pairs.append(connection, [(*ends, _SAME[given])], installation.actor)
         said = pairs.between(connection, *ends)
         pair_id = said.id if said else None
-        questions.hold(connection, [question.id], installation.actor, pair_id)
+        questions.assign(connection, [question.id], installation.actor, pair_id)
         if given == "same":
             _name(connection, question, Why(installation.actor, "answer", pair_id))
 
@@ -99,7 +99,7 @@ def undo(installation: Installation) -> Asked:
         labels.append(
             connection, labels.before(connection, question.pair_id), Why(installation.actor, "undo")
         )
-        questions.hold(connection, [question.id], installation.actor)
+        questions.assign(connection, [question.id], installation.actor)
         return _show(connection, question)
 
 

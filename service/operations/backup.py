@@ -95,7 +95,7 @@ def restore(installation: Installation, file: Path, report: Report = quiet) -> R
     installation.record("restored", made_at=made_at)
     erasure.replay(installation)
     erasure.purge(installation)
-    retention.tend(installation)
+    retention.apply(installation)
     return Restored(made_at=made_at, replaced=replaced)
 
 

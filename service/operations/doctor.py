@@ -67,7 +67,7 @@ def _leftovers(installation: Installation) -> Iterator[Finding]:
             if updates.is_running(connection):  # which stores a release's files before its row
                 strays = {key for key in strays if not key.startswith("releases/")}
             packs.mark_stale(connection, strays)
-            packs.condemn(connection, now())
+            packs.abandon(connection, now())
     if strays:
         yield Finding(problem=f"{len(strays)} stored files belonged to nothing.", mended=True)
 

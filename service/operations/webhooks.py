@@ -25,7 +25,7 @@ _log = structlog.get_logger()
 Noticed = dict[str, tuple[str, dict[str, Any]]]
 
 
-def tend(installation: Installation) -> None:
+def deliver(installation: Installation) -> None:
     """Events are read off the catalogue, so none is lost to a crash or doubled by two servers."""
     database, settings = installation.database, installation.settings
     with database.read() as connection:

@@ -58,7 +58,7 @@ def erase(installation: Installation, target: Target, *, dry_run: bool = False) 
             crops=len(crop_ids),
             crop_ids=crop_ids,
             copies=sorted(deletion.copies(connection, crop_ids)),
-            releases=releases.taught_by(connection, crop_ids),
+            releases=releases.trained_on(connection, crop_ids),
             holds=holds.on(connection, crop_ids),
             cancelled_update=running.id
             if running and deletion.in_scratch(connection, crop_ids)
@@ -101,14 +101,14 @@ def apply(connection: Connection, entries: Sequence[tuple[int, bytes, datetime]]
     times = {hashed: at for _, hashed, at in sorted(entries, key=lambda entry: entry[2])}
     crop_ids = deletion.stored_by(connection, times)
     if deletion.in_scratch(connection, crop_ids):
-        updates.forsake_scratch(connection)
-    releases.taint(connection, releases.taught_by(connection, crop_ids))
+        updates.invalidate_scratch(connection)
+    releases.taint(connection, releases.trained_on(connection, crop_ids))
     deletion.remove(connection, crop_ids)
     if named := {
         hashed: at for hashed, at in times.items() if hashed.startswith(deletion.OF_A_NAME)
     }:
         deletion.remove_identities(connection, named)
-    packs.condemn(connection, now())  # a killed upload may have left a copy
+    packs.abandon(connection, now())  # a killed upload may have left a copy
 
 
 def purge(installation: Installation) -> None:
@@ -117,7 +117,7 @@ def purge(installation: Installation) -> None:
         deletion.remove_leftovers(connection)
     image_store.sweep(installation)
     scratch.tidy(installation)
-    index_sync.follow_shared(installation)
+    index_sync.sync_shared(installation)
     if not installation.database.scrub(_PATIENCE):
         raise ConflictError(
             "The rows are deleted, but a long read keeps their bytes in the catalogue's log. "

@@ -14,13 +14,13 @@ _ABANDONED = timedelta(hours=1)  # after which a pack that no row has claimed ne
 _PAUSE = 0.12  # seconds: just over SQLite's longest wait between tries, so other writers get a turn
 
 
-def tend(installation: Installation) -> int:
+def apply(installation: Installation) -> int:
     """Expire crops and prune releases, unless another process is at it. Gives the crops expired."""
     with installation.database.lock("retention", wait=False) as got:
         if not got:
             return 0
         with installation.database.write() as connection:
-            packs.condemn(connection, now() - _ABANDONED)
+            packs.abandon(connection, now() - _ABANDONED)
         count = _expire(installation)
         prune(installation)
     return count
@@ -66,7 +66,7 @@ def _expire(installation: Installation) -> int:
         with database.write() as connection:
             crop_ids = holds.without(connection, found)
             if deletion.in_scratch(connection, crop_ids) and not updates.is_running(connection):
-                updates.forsake_scratch(connection)
+                updates.invalidate_scratch(connection)
             deletion.remove(connection, crop_ids)
         after, count = found[-1], count + len(crop_ids)
         time.sleep(_PAUSE)

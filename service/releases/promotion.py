@@ -14,7 +14,7 @@ from spred_reid.indexer.recall import recall_at_10
 from spred_reid.service.audit_writer import Action
 from spred_reid.service.evaluation import gates
 from spred_reid.service.evaluation.gates import Gate
-from spred_reid.service.evaluation.holdout import Probes
+from spred_reid.service.evaluation.holdout import EvaluationSet
 from spred_reid.service.gallery.backfill import Backfill, drop_vectors, embed_crops
 from spred_reid.service.gallery.live import Gallery
 from spred_reid.service.installation import Installation
@@ -47,7 +47,7 @@ def promote(
     def let_back_in(connection: Connection) -> None:
         batches.set_aside(connection, releases.batch_ids(connection, release.id), aside=False)
 
-    go_live(installation, release, replacing=live_id, report=report, with_flip=let_back_in)
+    go_live(installation, release, replacing=live_id, report=report, with_swap=let_back_in)
     return show(installation, release.id)
 
 
@@ -69,7 +69,7 @@ def rollback(installation: Installation, report: Report = quiet) -> ReleaseView:
         parent,
         replacing=live.id,
         report=report,
-        with_flip=set_aside,
+        with_swap=set_aside,
         action="rolled back",
     )
     return show(installation, parent.id)
@@ -79,12 +79,12 @@ def recalibrate(installation: Installation) -> ReleaseView:
     """Refit the live release's no-match threshold on the people held out by now."""
     with installation.database.read() as connection:
         live = releases.live(connection)
-        probes = Probes.choose(examples.labelled(connection)).held_out()
+        evaluation_set = EvaluationSet.choose(examples.labelled(connection)).held_out()
     if live is None:
         raise NoReleaseError
     embedder = artifacts.embedder(installation, live)
-    vectors = dict(embed_crops(installation, embedder, probes.crop_ids))
-    if calibration := probes.among(vectors).without_aliases(vectors).calibrate(vectors):
+    vectors = dict(embed_crops(installation, embedder, evaluation_set.crop_ids))
+    if calibration := evaluation_set.among(vectors).without_aliases(vectors).calibrate(vectors):
         with installation.database.write() as connection:
             releases.amend(connection, live.id, calibration=asdict(calibration))
     return show(installation, live.id)
@@ -96,7 +96,7 @@ def go_live(
     *,
     replacing: int | None,
     report: Report,
-    with_flip: Callable[[Connection], None],
+    with_swap: Callable[[Connection], None],
     action: Action = "promoted",
 ) -> None:
     """Embed the gallery, check the index, and flip, unless the live release has changed meanwhile.
@@ -125,7 +125,7 @@ def go_live(
             # Uploads that never pause must not put the flip off for ever: servers embed the rest.
             if attempts_left and embeddings.missing(connection, release.id, after=through):
                 continue
-            with_flip(connection)
+            with_swap(connection)
             releases.make_live(connection, release.id)
             installation.record(action, release=release.id, replacing=replacing)
             break

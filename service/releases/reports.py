@@ -8,7 +8,7 @@ from spred_reid.catalog import releases
 from spred_reid.catalog.database import read_head
 from spred_reid.catalog.releases import Release, Verdict
 from spred_reid.service.evaluation.gates import Gate
-from spred_reid.service.evaluation.query_changes import Shift
+from spred_reid.service.evaluation.query_changes import QueryChange
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 
@@ -35,7 +35,7 @@ class ReleaseView(BaseModel):
     calibrated_on: int | None
     """The number of people behind the no-match threshold; null when uncalibrated."""
     gates: list[Gate]
-    shifts: list[Shift]
+    query_changes: list[QueryChange]
     """The held-out queries that got worse, then those that got better."""
 
 
@@ -61,5 +61,9 @@ def checkpoint(installation: Installation, release_id: int) -> bytes:
 def _view(release: Release, live_id: int | None) -> ReleaseView:
     people = release.calibration["people"] if release.calibration else None
     return ReleaseView(
-        **vars(release), live=release.id == live_id, pruned=not release.files, calibrated_on=people
+        **vars(release),
+        query_changes=release.shifts,
+        live=release.id == live_id,
+        pruned=not release.files,
+        calibrated_on=people,
     )

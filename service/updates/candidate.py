@@ -55,20 +55,26 @@ class Candidate:
         chosen = precision.choose(self._installation, workspace, self._parity_files(), lease.note)
         embedder, parity = chosen.embedder, chosen.parity
         vectors = self._embed_probes(embedder, "the candidate", 0.83)
-        probes = inputs.probes.among(vectors).without_aliases(vectors, rival_vectors or vectors)
-        scores = probes.score(vectors)
-        rival = None if rival_vectors is None else probes.score(rival_vectors)
+        evaluation_set = inputs.evaluation_set.among(vectors).without_aliases(
+            vectors, rival_vectors or vectors
+        )
+        scores = evaluation_set.score(vectors)
+        rival = None if rival_vectors is None else evaluation_set.score(rival_vectors)
         report = [
             parity,
-            gates.improves(scores, rival, inputs.sites, probes, self._settings, inputs.studied),
+            gates.improves(
+                scores, rival, inputs.sites, evaluation_set, self._settings, inputs.trained_on
+            ),
             self._remembers(scores, rival),
             self._latency(embedder),
             Gate(name="index", passed=None, detail="Not measured until it is about to go live."),
         ]
-        calibration = probes.calibrate(vectors) if parity.passed else None
-        results = probes.answer(vectors)
+        calibration = evaluation_set.calibrate(vectors) if parity.passed else None
+        results = evaluation_set.answer(vectors)
         moved = (
-            query_changes.largest(probes.answer(rival_vectors), results) if rival_vectors else []
+            query_changes.largest(evaluation_set.answer(rival_vectors), results)
+            if rival_vectors
+            else []
         )
         files, teacher = self._store(chosen.paths), inputs.teacher
         with self._installation.database.write() as connection:
@@ -113,7 +119,7 @@ class Candidate:
         return artifacts.store(self._installation, paths)
 
     def _embed_probes(self, embedder: Embedder, whose: str, until: float) -> dict[int, Vectors]:
-        crop_ids = self._inputs.probes.crop_ids
+        crop_ids = self._inputs.evaluation_set.crop_ids
         meter = Meter(self._lease.until(until), f"Testing {whose}", len(crop_ids))
         vectors = {}
         for crop_id, vector in embed_crops(self._installation, embedder, crop_ids):
@@ -124,16 +130,19 @@ class Candidate:
     def _choose_old_share(self, rival_vectors: Mapping[int, Vectors]) -> float:
         if self._workspace.old_share.exists():
             return float(self._workspace.old_share.read_text())
-        job, probes = self._job, self._inputs.probes.among(rival_vectors)
-        if sum(map(len, probes.score(rival_vectors).values())) < self._settings.gate_min_people:
+        job, evaluation_set = self._job, self._inputs.evaluation_set.among(rival_vectors)
+        if (
+            sum(map(len, evaluation_set.score(rival_vectors).values()))
+            < self._settings.gate_min_people
+        ):
             return job.old_shares[0]
         trials = [
-            dict(zip(job.probe_ids, vectors, strict=True))
-            for vectors in np.load(self._workspace.probe_vectors)
+            dict(zip(job.evaluation_ids, vectors, strict=True))
+            for vectors in np.load(self._workspace.evaluation_vectors)
         ]
-        probes = probes.without_aliases(rival_vectors, *trials)
-        rival = probes.score(rival_vectors)
-        tried = dict(zip(job.old_shares, map(probes.score, trials), strict=True))
+        evaluation_set = evaluation_set.without_aliases(rival_vectors, *trials)
+        rival = evaluation_set.score(rival_vectors)
+        tried = dict(zip(job.old_shares, map(evaluation_set.score, trials), strict=True))
         for share, scores in tried.items():
             means = ", ".join(f"{site} {people.mean():.1f}" for site, people in scores.items())
             self._lease.note(f"Held-out mAP with {share:.0%} of the old weights: {means}.")
@@ -148,7 +157,7 @@ class Candidate:
     def _latency(self, embedder: Embedder) -> Gate:
         rival = self._rival
         if rival is None:
-            return Gate(name="latency", passed=None, detail=gates.NO_RIVAL)
+            return Gate(name="latency", passed=None, detail=gates.FIRST_RELEASE)
         alike = (rival.precision, rival.size) == (embedder.precision, embedder.size)
         if self._inputs.teacher is None or not alike:
             detail = "Not measured: the live release has other weights, precision or input size."

@@ -32,7 +32,9 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
     """It holds copies of images, so it outlasts the update only when that is killed."""
     folder, killed = installation.scratch / f"{_prefix(chosen)}{update_id}", False
     with installation.database.lock("scratch"), installation.database.write() as connection:
-        updates.note_scratch(connection, sorted({*chosen.taken_ids, *chosen.probes.crop_ids}))
+        updates.note_scratch(
+            connection, sorted({*chosen.taken_ids, *chosen.evaluation_set.crop_ids})
+        )
         installation.scratch.mkdir(mode=0o700, exist_ok=True)
     for left in installation.scratch.glob(f"{_prefix(chosen)}*"):
         left.rename(folder)  # out of reach of an update that had only stalled
@@ -50,4 +52,4 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
 
 
 def _prefix(chosen: Inputs) -> str:
-    return f"{max(chosen.taken_ids + chosen.probes.crop_ids)}-{chosen.digest}-update-"
+    return f"{max(chosen.taken_ids + chosen.evaluation_set.crop_ids)}-{chosen.digest}-update-"

@@ -80,7 +80,7 @@ def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | N
             candidate,
             replacing=candidate.parent_id,
             report=lease.until(1),
-            with_flip=lease.confirm,
+            with_swap=lease.confirm,
         )
     except ConflictError as error:
         rejected = reports.show(installation, candidate.id).verdict == "rejected"

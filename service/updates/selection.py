@@ -18,7 +18,7 @@ from spred_reid.catalog.releases import Known, Release
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.device import uses_gpu
-from spred_reid.service.evaluation.holdout import Probes, grouped
+from spred_reid.service.evaluation.holdout import EvaluationSet, grouped
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 from spred_reid.trainer.job import BackboneName
@@ -53,8 +53,8 @@ class Inputs:
     """Tracks over the cap."""
     examples: list[Example]
     pairs: list[Pair]
-    probes: Probes
-    studied: set[int]
+    evaluation_set: EvaluationSet
+    trained_on: set[int]
     """Held-out crops that the live release trained on, as they had no label then."""
     known: Known
 
@@ -65,7 +65,7 @@ class Inputs:
     @cached_property
     def tracks(self) -> list[Example]:
         """One example of each."""
-        return list({example.sighting: example for example in self.examples}.values())
+        return list({example.track_key: example for example in self.examples}.values())
 
     @property
     def shortage(self) -> str | None:
@@ -92,7 +92,7 @@ class Inputs:
     def digest(self) -> str:
         """Equal for two updates that would do the same work, given the time."""
         start = [self.live and self.live.id, self.teacher is None, self.backbone, self.origin]
-        data = [self.examples, self.pairs, self.probes.examples]
+        data = [self.examples, self.pairs, self.evaluation_set.examples]
         work = [start, data, self.settings.model_dump(include=_DECISIVE)]
         return hashlib.sha256(json.dumps(work).encode()).hexdigest()
 
@@ -109,23 +109,23 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         follows = live and live.backbone == backbone and wanted in {None, live.origin}
         teacher = live if follows and not settings.afresh else None
         pending = stored_examples.pending(connection, [r.id for r in lineage] if teacher else [])
-        probes = Probes.choose(
+        evaluation_set = EvaluationSet.choose(
             e for e in stored_examples.labelled(connection) if e.crop_id <= through
         )
-        studied = stored_examples.labelled_late(connection, [r.id for r in lineage])
-        said = pairs.standing(connection)
+        trained_on = stored_examples.labelled_late(connection, [r.id for r in lineage])
+        said = pairs.current(connection)
 
-    tracks = grouped((e for e in pending if e.crop_id <= through), lambda e: e.sighting)
+    tracks = grouped((e for e in pending if e.crop_id <= through), lambda e: e.track_key)
     paired = {end for pair in said for end in (pair.first, pair.second)}
     ranked = sorted(
         tracks.values(),
         key=lambda crops: (
-            crops[0].identity is None and crops[0].sighting not in paired,
+            crops[0].identity is None and crops[0].track_key not in paired,
             -crops[-1].crop_id,
         ),
     )
     chosen = ranked[: settings.max_pending_crops or (200_000 if uses_gpu(settings) else 20_000)]
-    sightings = {crops[0].sighting for crops in chosen}
+    track_keys = {crops[0].track_key for crops in chosen}
     return Inputs(
         settings=settings,
         backbone=backbone,
@@ -135,9 +135,9 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         taken_ids=sorted(example.crop_id for crops in chosen for example in crops),
         left_pending=len(ranked) - len(chosen),
         examples=sorted(example for crops in chosen for example in _spread_along(crops)),
-        pairs=[pair for pair in said if {pair.first, pair.second} <= sightings],
-        probes=probes,
-        studied=studied,
+        pairs=[pair for pair in said if {pair.first, pair.second} <= track_keys],
+        evaluation_set=evaluation_set,
+        trained_on=trained_on,
         known=known,
     )
 

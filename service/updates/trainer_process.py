@@ -33,9 +33,9 @@ def describe(
 ) -> Job:
     settings = inputs.settings
     # Held-out crops from earlier nights come along, to keep their people's new clusters out too.
-    markers = [e for e in inputs.probes.held_out().examples if e.site in inputs.sites]
+    markers = [e for e in inputs.evaluation_set.held_out().examples if e.site in inputs.sites]
     rows = [e for e in dict.fromkeys([*inputs.examples, *markers]) if e.crop_id not in deleted]
-    crop_ids, tracks = [row.crop_id for row in rows], {row.sighting for row in rows}
+    crop_ids, tracks = [row.crop_id for row in rows], {row.track_key for row in rows}
     pairs = [pair for pair in inputs.pairs if {pair.first, pair.second} <= tracks]
     unnamed = {row.person_id for row in rows if row.person_id and row.automatic}
     end = (
@@ -46,18 +46,20 @@ def describe(
         sites = examples.site_count(connection)
     return Job(
         crop_ids=crop_ids,
-        track_ids=[row.sighting for row in rows],
+        track_ids=[row.track_key for row in rows],
         camera_ids=[row.camera_id for row in rows],
         person_ids=[row.person_id or UNKNOWN for row in rows],
         held_out=[row.held_out for row in rows],
         same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
-        earlier_tracks=sorted(tracks - {row.sighting for row in inputs.tracks}),
+        earlier_tracks=sorted(tracks - {row.track_key for row in inputs.tracks}),
         unnamed_ids=sorted(unnamed) if settings.recipe == "open" else [],
-        probe_ids=[crop_id for crop_id in inputs.probes.crop_ids if crop_id not in deleted],
+        evaluation_ids=[
+            crop_id for crop_id in inputs.evaluation_set.crop_ids if crop_id not in deleted
+        ],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),
         old_shares=fusion.shares_to_try(
-            len({e.site for e in inputs.probes.examples} - inputs.sites)
+            len({e.site for e in inputs.evaluation_set.examples} - inputs.sites)
         ),
         recipe=settings.recipe,
         backbone=inputs.backbone,
@@ -81,7 +83,7 @@ def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) ->
     job = describe(installation, inputs)
     if not workspace.job.exists():
         workspace.images.mkdir(parents=True, exist_ok=True)
-        deleted = {*job.crop_ids, *job.probe_ids}
+        deleted = {*job.crop_ids, *job.evaluation_ids}
         for chunk in batched(sorted(deleted), 256):
             for crop_id, data in crop_images(installation, chunk).items():
                 workspace.image(crop_id).write_bytes(data)

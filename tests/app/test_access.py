@@ -18,8 +18,8 @@ from support import backdate, delete_crop, load_labels, noise, put, reopen
 SECRET = "hush"  # in every name at the other site, and nowhere else
 
 
-def bearer(home, role, **terms):
-    return {"Authorization": f"Bearer {api_keys.create_key(home, role, role, **terms)}"}
+def bearer(installation, role, **terms):
+    return {"Authorization": f"Bearer {api_keys.create_key(installation, role, role, **terms)}"}
 
 
 def test_no_route_shows_or_changes_another_sites_things(trained, connect):

@@ -42,8 +42,8 @@ ALLOWED = {
 }
 
 
-def bearer(home, role):
-    return {"Authorization": f"Bearer {api_keys.create_key(home, role, role)}"}
+def bearer(installation, role):
+    return {"Authorization": f"Bearer {api_keys.create_key(installation, role, role)}"}
 
 
 def assert_problem(response, status, cause):

@@ -8,15 +8,18 @@ from spred_reid.service.access import api_keys
 from support import COMMAND, rows_of
 
 
-def run(home, *arguments, cwd=None, **environment):
-    settings = {"SPRED_HOME": str(home.settings.home), "SPRED_BACKBONE": home.settings.backbone}
+def run(installation, *arguments, cwd=None, **environment):
+    settings = {
+        "SPRED_HOME": str(installation.settings.home),
+        "SPRED_BACKBONE": installation.settings.backbone,
+    }
     environment = os.environ | settings | environment
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
 
 
-def document(home, *arguments):
-    done = run(home, *arguments, "--json")
+def document(installation, *arguments):
+    done = run(installation, *arguments, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

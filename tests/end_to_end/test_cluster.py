@@ -22,18 +22,18 @@ from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
 from spred_reid.service.updates import requests
 from spred_reid.service.updates.options import Options
-from support import ask, delete_crop, free_port, noise, open_home, put, reopen, service
+from support import ask, delete_crop, free_port, noise, open_installation, put, reopen, service
 
 
-def ranking(home, image, **query):
-    return [match.crop_id for match in ask(home, image, **query).matches]
+def ranking(installation, image, **query):
+    return [match.crop_id for match in ask(installation, image, **query).matches]
 
 
 @pytest.fixture
 def moved(retrained, cluster, tmp_path):
     """Two machines, which share nothing but the stores."""
     move(retrained.settings.model_copy(update=cluster))
-    return [open_home(tmp_path / name, **cluster) for name in ("one", "other")]
+    return [open_installation(tmp_path / name, **cluster) for name in ("one", "other")]
 
 
 def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, person):
@@ -42,7 +42,7 @@ def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, 
     settings = retrained.settings.model_copy(update=cluster)
     assert move(settings).vectors == 200
 
-    there = open_home(tmp_path / "elsewhere", **cluster)
+    there = open_installation(tmp_path / "elsewhere", **cluster)
     assert ranking(there, person, cameras=["1", "2"]) == ranking(
         retrained, person, cameras=["1", "2"]
     )
@@ -85,15 +85,17 @@ def test_following_an_unchanged_gallery_writes_nothing(moved):
 
 
 def test_a_lost_collection_is_made_again_from_the_catalogue(moved, person):
-    home, before = moved[0], ranking(moved[0], person)
-    with home.database.read() as connection:
-        home.milvus.drop(f"spred_{connection.scalar(text('SELECT name FROM head'))}_2")
-    assert ranking(home, person) == before
+    installation, before = moved[0], ranking(moved[0], person)
+    with installation.database.read() as connection:
+        installation.milvus.drop(f"spred_{connection.scalar(text('SELECT name FROM head'))}_2")
+    assert ranking(installation, person) == before
 
 
 def test_a_lock_binds_everyone(anywhere):
     def try_it():
-        with open_home(**anywhere.settings.model_dump()).database.lock("x", wait=False) as got:
+        with open_installation(**anywhere.settings.model_dump()).database.lock(
+            "x", wait=False
+        ) as got:
             return got
 
     with ThreadPoolExecutor(1) as pool:
@@ -103,29 +105,33 @@ def test_a_lock_binds_everyone(anywhere):
 
 
 def test_an_update_waits_for_one_worker_and_can_be_cancelled_meanwhile(anywhere):
-    home = reopen(anywhere, use_worker=True)
-    first = requests.start(home, Options())
-    assert any("spred-reid worker" in warning for warning in status(LiveGallery(home)).warnings)
-    assert requests.cancel(home, first).state == "cancelled"
-    second = requests.start(home, Options())
-    with home.database.write() as connection:
+    installation = reopen(anywhere, use_worker=True)
+    first = requests.start(installation, Options())
+    assert any(
+        "spred-reid worker" in warning for warning in status(LiveGallery(installation)).warnings
+    )
+    assert requests.cancel(installation, first).state == "cancelled"
+    second = requests.start(installation, Options())
+    with installation.database.write() as connection:
         assert [updates.claim(connection), updates.claim(connection)] == [second, None]
 
 
 def test_dropped_connections_are_made_again(cluster, tmp_path):
-    home = open_home(tmp_path, **cluster)
-    with home.database.read() as idle, home.database.read() as killer:
+    installation = open_installation(tmp_path, **cluster)
+    with installation.database.read() as idle, installation.database.read() as killer:
         idle.close()
         others = "datname = current_database() AND pid <> pg_backend_pid()"
         killer.execute(
             text(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
         )
-    assert put(home, {"a.png": noise(1)}).accepted == 1
+    assert put(installation, {"a.png": noise(1)}).accepted == 1
 
 
 def test_an_absent_store_is_named_without_its_password(cluster, tmp_path):
     with pytest.raises(StoreUnavailableError, match="SPRED_DATABASE_URL") as failure:
-        open_home(tmp_path, database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/spred")
+        open_installation(
+            tmp_path, database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/spred"
+        )
     assert "hunter2" not in str(failure.value)
     with pytest.raises(InvalidInputError, match="SPRED_DATABASE_URL") as failure:
         Settings.load(database_url="postgresql://me:hunter2@host:port/spred")

@@ -30,8 +30,8 @@ KILLS = int(os.environ.get("FAULT_KILLS", 9))
 class Load:
     """What was acknowledged, and so must hold whatever happens next."""
 
-    def __init__(self, home, client, probe):
-        self.home, self.client, self.probe = home, client, probe
+    def __init__(self, installation, client, probe):
+        self.home, self.client, self.probe = installation, client, probe
         self.crops, self.labels, self.erased = {}, {}, set()
         self.cosines, self.seeds = defaultdict(set), count()
 
@@ -129,9 +129,9 @@ def kill_family(process):
 
 
 def test_nothing_acknowledged_is_lost_and_nothing_erased_returns(retrained, person, tmp_path):
-    home, rng, port = retrained, random.Random(0), free_port()
+    installation, rng, port = retrained, random.Random(0), free_port()
     settings = {
-        "SPRED_HOME": str(home.settings.home),
+        "SPRED_HOME": str(installation.settings.home),
         "SPRED_SCHEDULE": "off",
         "SPRED_KEEP_RELEASES": "999",
     }
@@ -140,11 +140,11 @@ def test_nothing_acknowledged_is_lost_and_nothing_erased_returns(retrained, pers
         "SPRED_MAX_PENDING_CROPS": "60",
         "SPRED_ITERATIONS": "8",
     }
-    key = {"Authorization": f"Bearer {api_keys.create_key(home, 'load', 'admin')}"}
+    key = {"Authorization": f"Bearer {api_keys.create_key(installation, 'load', 'admin')}"}
     client = httpx2.Client(
         base_url=f"http://127.0.0.1:{port}", headers=key, timeout=240, trust_env=False
     )
-    load, stop, kills = Load(home, client, person), threading.Event(), Counter()
+    load, stop, kills = Load(installation, client, person), threading.Event(), Counter()
 
     def start(*arguments):
         return subprocess.Popen([*COMMAND, *map(str, arguments)], env=os.environ | settings)
@@ -164,7 +164,9 @@ def test_nothing_acknowledged_is_lost_and_nothing_erased_returns(retrained, pers
                 if updater.poll() is not None or time.monotonic() > updater_dies:
                     kills["updater"] += updater.poll() is None
                     kill_family(updater)
-                    backdate(home, tables.updates, "heartbeat_at")  # rather than wait for its lease
+                    backdate(
+                        installation, tables.updates, "heartbeat_at"
+                    )  # rather than wait for its lease
                     updater, updater_dies = (
                         start("update"),
                         time.monotonic() + rng.expovariate(1 / 12),
@@ -188,15 +190,17 @@ def test_nothing_acknowledged_is_lost_and_nothing_erased_returns(retrained, pers
             working.result()
             for process in (server, updater):
                 kill_family(process)
-    backdate(home, tables.updates, "heartbeat_at")
+    backdate(installation, tables.updates, "heartbeat_at")
 
     print(kills, f"{len(load.crops)} crops, {len(load.labels)} labels, {len(load.erased)} erasures")
-    assert doctor.examine(home).healthy
-    assert doctor.examine(home).findings == []
-    assert image_store.crop_images(home, [*load.crops, *load.erased]) == load.crops
+    assert doctor.examine(installation).healthy
+    assert doctor.examine(installation).findings == []
+    assert image_store.crop_images(installation, [*load.crops, *load.erased]) == load.crops
     promised = {i: who for i, who in load.labels.items() if i in load.crops or i <= 1400}
-    assert {c.crop_id: c.identity for c in browse.describe(home, list(promised))} == promised
-    assert ask(home, person).searched >= 200 + len(load.crops)
+    assert {
+        c.crop_id: c.identity for c in browse.describe(installation, list(promised))
+    } == promised
+    assert ask(installation, person).searched >= 200 + len(load.crops)
     # A model asked with another release's index would give a crop a second score.
     assert max(max(seen) - min(seen) for seen in load.cosines.values()) < 1e-4
 

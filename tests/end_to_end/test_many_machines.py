@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from spred_reid.service.access import api_keys
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
-from support import COMMAND, free_port, open_home, rows_of, running, upload, wait_for
+from support import COMMAND, free_port, open_installation, rows_of, running, upload, wait_for
 
 
 def test_they_learn_and_serve_as_one_and_outlive_each_other(
@@ -77,6 +77,6 @@ def test_they_learn_and_serve_as_one_and_outlive_each_other(
         images = [(street / row["file"]).read_bytes() for row in rows_of(street / "query.csv")]
         answers = [{m["crop_id"] for m in query(first, image)["matches"]} for image in images]
 
-    embedded = LiveGallery(open_home(tmp_path / "local", **cluster | {"milvus_url": None}))
+    embedded = LiveGallery(open_installation(tmp_path / "local", **cluster | {"milvus_url": None}))
     exact = [{m.crop_id for m in search(embedded, Query([("q", i)])).matches} for i in images]
     assert sum(len(a & b) for a, b in zip(answers, exact, strict=True)) >= 0.99 * 10 * len(images)

@@ -24,16 +24,18 @@ from support import given, load_labels, noise, put, stored
 NOON = "2027-01-31T12:00:00Z"
 
 
-def opened(home, crop):
-    return Image.open(io.BytesIO(image_store.crop_image(home, crop.crop_id)))
+def opened(installation, crop):
+    return Image.open(io.BytesIO(image_store.crop_image(installation, crop.crop_id)))
 
 
-def assert_shows(home, crop, track):
-    assert np.abs(np.mean(opened(home, crop), axis=(0, 1)) - samples.COLOURS[track]).max() < 25
+def assert_shows(installation, crop, track):
+    assert (
+        np.abs(np.mean(opened(installation, crop), axis=(0, 1)) - samples.COLOURS[track]).max() < 25
+    )
 
 
-def names(home):
-    return [crop.identity for crop in stored(home)]
+def names(installation):
+    return [crop.identity for crop in stored(installation)]
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def bring(request, empty, tmp_path):
     return ingest
 
 
-def seen(home):
-    return sorted((crop.camera, crop.identity or "") for crop in stored(home))
+def seen(installation):
+    return sorted((crop.camera, crop.identity or "") for crop in stored(installation))
 
 
 def test_market_comes_with_its_people_but_without_junk(bring, empty):
@@ -86,11 +86,11 @@ def test_the_user_says_what_folders_stand_for(bring, empty, layout, found):
 
 
 def test_a_manifest_among_the_files_describes_them_in_the_sites_time(empty):
-    home = reopen(empty, site_timezones={"north": "Asia/Tokyo"})
+    installation = reopen(empty, site_timezones={"north": "Asia/Tokyo"})
     sheet = workbook([["Path", "Cam", "Timestamp"], ["a\\1.png", 3, "31.01.2027 09:00"]])
     files = pictures("top/a/1.png", "top/b/a/1.png") | {"top/manifest.xlsx": sheet}
-    result = put(home, {"night.zip": zipped(files)}, site="north")
-    (crop,) = stored(home)
+    result = put(installation, {"night.zip": zipped(files)}, site="north")
+    (crop,) = stored(installation)
     assert (crop.camera, crop.captured_at.isoformat()) == ("3", "2027-01-31T00:00:00+00:00")
     assert [rejected.file for rejected in result.rejected] == ["b/a/1.png"]
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from spred_reid.indexer.calibration import calibrate
-from spred_reid.indexer.metrics import Sightings, bounds, score
+from spred_reid.indexer.metrics import LabelledEmbeddings, bounds, score
 from support import unit_rows
 
 
 def sightings(vectors, *who_and_where):
-    return Sightings(np.array(vectors, np.float32), *np.array(who_and_where).T)
+    return LabelledEmbeddings(np.array(vectors, np.float32), *np.array(who_and_where).T)
 
 
 def test_the_cross_camera_rule_by_hand():
@@ -35,7 +35,7 @@ def test_bounds_match_the_normal_approximation():
 
 def strangers(rng, people):
     ids = np.arange(people)
-    return Sightings(unit_rows(rng, people, 64), ids, ids)
+    return LabelledEmbeddings(unit_rows(rng, people, 64), ids, ids)
 
 
 def test_too_few_people_are_uncalibrated():

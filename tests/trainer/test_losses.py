@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import normalize
 
 from spred_reid.trainer.methods import losses
-from spred_reid.trainer.methods.memory_bank import Memory
+from spred_reid.trainer.methods.memory_bank import MemoryBank
 
 
 def unit(*rows):
@@ -45,7 +45,7 @@ def test_proxy_loss_is_the_mean_over_the_persons_proxies():
 
 def test_a_step_moves_the_prototypes_and_only_the_proxies_seen():
     start = unit((1, 0, 0), (0, 1, 0), (0, 0, 1))
-    memory = Memory(start, classes=np.array([0, 0, 1]), camera_ids=np.array([1, 2, 1]))
+    memory = MemoryBank(start, classes=np.array([0, 0, 1]), camera_ids=np.array([1, 2, 1]))
     prototypes = memory.prototypes.detach().clone()
     features, rows = unit((0, 0, 1), (0, 0, 1)), torch.tensor([0, 2])
     memory.loss(features, rows).backward()

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from spred_reid.trainer.job import UNKNOWN, Job
 from spred_reid.trainer.pseudo_labels import assignment, clustering
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 from spred_reid.trainer.pseudo_labels.jaccard import Neighbours
 from support import unit_rows
 
@@ -26,15 +26,15 @@ def at_angles(*degrees):
     return torch.stack([radians.cos(), radians.sin()], dim=1)
 
 
-def assign(features, clusters, taught, held_out=()):
+def assign(features, clusters, labels, held_out=()):
     held = np.isin(np.arange(len(features)), held_out)
-    return assignment.assign(features, np.array(clusters), np.array(taught), held).tolist()
+    return assignment.assign(features, np.array(clusters), np.array(labels), held).tolist()
 
 
-def evidence(person_ids, held_out=(), track_ids=None, **pairs):
+def constraints(person_ids, held_out=(), track_ids=None, **pairs):
     rows = list(range(len(person_ids)))
     held = [row in held_out for row in rows]
-    return Evidence.of(
+    return Constraints.of(
         Job(rows, track_ids or rows, [1] * len(rows), person_ids, held, "tiny", **pairs)
     )
 
@@ -92,26 +92,26 @@ def test_leftovers_are_adopted_only_when_nearly_everyone_is_labelled():
 
 
 def test_a_name_and_the_hold_out_spread_along_tracks_and_same_pairs():
-    told = evidence(
+    told = constraints(
         [7, 7, _, _, 8, _], [4], [1, 1, 2, 3, 4, 5], same_tracks=[[1, 2], [2, 3], [4, 5]]
     )
     assert told.track_of.tolist() == [0, 0, 1, 2, 3, 4]
-    assert told.taught.tolist() == [0, 0, 0, _, _]
+    assert told.labels.tolist() == [0, 0, 0, _, _]
     assert told.held_out.tolist() == [False, False, False, True, True]
 
 
 def test_same_pairs_that_contradict_identities_are_ignored():
-    told = evidence([7, _, 8], same_tracks=[[0, 1], [1, 2]])
-    assert (told.taught.tolist(), len(set(told.bundles))) == ([0, _, 1], 3)
+    told = constraints([7, _, 8], same_tracks=[[0, 1], [1, 2]])
+    assert (told.labels.tolist(), len(set(told.bundles))) == ([0, _, 1], 3)
 
 
 def test_a_same_pair_joins_clusters_and_outliers():
-    told = evidence([_] * 8, same_tracks=[[1, 2], [4, 3], [5, 6]])
+    told = constraints([_] * 8, same_tracks=[[1, 2], [4, 3], [5, 6]])
     assert told.link(np.array([0, 0, 1, 1, _, _, _, _])).tolist() == [0, 0, 0, 0, 0, 1, 1, _]
 
 
 def test_a_different_pair_divides_a_class_and_the_labelled_side_stays():
-    told = evidence([_, _, 7, _], different_tracks=[[0, 2]])
+    told = constraints([_, _, 7, _], different_tracks=[[0, 2]])
     assert told.honour(at_angles(0.0, 5, 30, 25), np.zeros(4, int)).tolist() == [1, 1, 0, 0]
 
 
@@ -119,8 +119,8 @@ def test_a_different_pair_divides_a_class_and_the_labelled_side_stays():
 def test_a_track_that_matches_none_is_a_person_only_where_people_leave_few(each, alone):
     features = torch.cat([crowd(20, each, spread=0.2)[0], crowd(1, 1, seed=9)[0]])
     tracks = list(range(len(features))) * 2
-    told = evidence([_] * len(tracks), track_ids=tracks)
-    classes = assignment.from_clusters(features, told, told.taught)
+    told = constraints([_] * len(tracks), track_ids=tracks)
+    classes = assignment.from_clusters(features, told, told.labels)
     assert (classes[-1] not in [*classes[:-1], UNKNOWN]) == alone
 
 
@@ -134,20 +134,20 @@ def test_labels_always_win_and_held_out_tracks_never_train(seed, people, share, 
     asked = np.array([rng.choice(len(truth), 2, replace=False) for _q in range(questions)], int)
     asked = asked.reshape(-1, 2)
     same, different = asked[np.equal(*truth[asked].T)], asked[np.not_equal(*truth[asked].T)]
-    told = evidence(
+    told = constraints(
         labels.tolist(),
         np.flatnonzero(labels == 0),
         same_tracks=same.tolist(),
         different_tracks=different.tolist(),
     )
 
-    classes = assignment.from_clusters(features, told, told.taught)
+    classes = assignment.from_clusters(features, told, told.labels)
 
-    taught = labels > 0
+    labels = labels > 0
     assert (classes[told.held_out] == UNKNOWN).all()
-    assert (classes[taught] != UNKNOWN).all()
-    pairs = set(zip(classes[taught], labels[taught], strict=True))
-    assert len(pairs) == len(set(classes[taught])) == len(set(labels[taught]))
+    assert (classes[labels] != UNKNOWN).all()
+    pairs = set(zip(classes[labels], labels[labels], strict=True))
+    assert len(pairs) == len(set(classes[labels])) == len(set(labels[labels]))
     assert np.equal(*classes[same].T).all()
     assert all(first != second or first == UNKNOWN for first, second in classes[different])
 
@@ -158,7 +158,9 @@ def test_automatic_names_join_tracks_and_part_nobody_until_an_answer_does():
     named[[0, 1, 2, 3, 12, 24]] = [7, 7, 8, 8, 9, 9]
 
     def classes(**told):
-        return assignment.from_clusters(features, evidence(named.tolist(), **told), named * 0 + _)
+        return assignment.from_clusters(
+            features, constraints(named.tolist(), **told), named * 0 + _
+        )
 
     assert len(set(classes()[:12])) == 2
     found = classes(unnamed_ids=[7, 8, 9])
@@ -175,8 +177,8 @@ def test_earlier_held_out_people_bar_their_own_clusters_and_not_their_lookalikes
     guests, people = list(range(144, 156)), [_] * 144 + list(range(12))
 
     def barred(**told):
-        known = evidence(people, held_out=guests, **told)
-        classes = assignment.from_clusters(features, known, known.taught)
+        known = constraints(people, held_out=guests, **told)
+        classes = assignment.from_clusters(features, known, known.labels)
         return set(person[classes[:144] == _])
 
     assert len(barred()) > 6

@@ -37,7 +37,9 @@ def even(count=40):
 
 def mean_average_precision(matrix):
     vectors, person, camera = sightings(50, 2)
-    test = metrics.Sightings(normalize(vectors @ matrix.T).numpy(), person.numpy(), camera.numpy())
+    test = metrics.LabelledEmbeddings(
+        normalize(vectors @ matrix.T).numpy(), person.numpy(), camera.numpy()
+    )
     return metrics.score(test, test).average_precision.mean()
 
 
@@ -94,12 +96,12 @@ def test_links_name_tracks_and_need_a_person_labelled_in_two_cameras():
     torch.manual_seed(0)
     vectors, person, camera = (part.numpy() for part in sightings(30, 4))
     features = normalize(torch.from_numpy(vectors[:, :14]).float())  # as if trained
-    taught = np.where(person < 10, person, UNKNOWN)
+    labels = np.where(person < 10, person, UNKNOWN)
     clusters = np.where(person < 10, UNKNOWN, 2 * person + camera)
 
-    pairs, strengths = Groups.of(features, clusters, taught, camera).links()
+    pairs, strengths = Groups.of(features, clusters, labels, camera).links()
 
     assert np.equal(*person[pairs].T).sum() >= max(18, len(pairs) - 3)
     assert np.not_equal(*camera[pairs].T).all()
     assert min(strengths) >= 0.05
-    assert Groups.of(features, clusters, np.where(camera, UNKNOWN, taught), camera) is None
+    assert Groups.of(features, clusters, np.where(camera, UNKNOWN, labels), camera) is None

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch.nn.functional import conv2d, l1_loss
 
 from spred_reid.common.progress import Meter, quiet
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.methods.spred import drift, purification, transforms
 from spred_reid.trainer.methods.spred.danet import DANet, recolour
@@ -32,20 +32,20 @@ def test_a_candidate_needs_a_lead_over_the_second_prototype_alone(logits, score,
 
 
 def test_purification_keeps_what_either_clustering_bears_out_strictly():
-    taught = np.array([0, _, _, _, 1, _, _, _, _, _, _, _])
+    labels = np.array([0, _, _, _, 1, _, _, _, _, _, _, _])
     labels = np.array([0, 0, 0, 0, 1, 1, 1, 1, _, _, _, _])
     new = np.array([0, 0, _, 1, 1, 1, _, _, 1, 1, 1, 1])
     old = np.array([0, 0, 0, _, _, 1, 1, 1, 1, _, _, _])
     rows = [1, 2, 3, 5, 6, 7]
     assert purification.overlap(labels, new)[rows].tolist() == [2 / 4, 0, 1 / 10, 2 / 9, 0, 0]
     assert purification.overlap(labels, old)[rows].tolist() == [0.75, 0.75, 0, 0.6, 0.6, 0.6]
-    kept = purification.purify(taught, labels, new, old)
+    kept = purification.purify(labels, labels, new, old)
     assert kept.tolist() == [0, 0, 0, _, 1, 1, _, _, _, _, _, _]
 
 
 def test_a_labelled_crop_keeps_its_label_whatever_its_logits():
-    taught, clusters = np.array([0, 1, _]), np.zeros(3, int)
-    assert purification.purify(taught, np.array([1, 0, 1]), clusters, clusters).tolist() == [
+    labels, clusters = np.array([0, 1, _]), np.zeros(3, int)
+    assert purification.purify(labels, np.array([1, 0, 1]), clusters, clusters).tolist() == [
         0,
         1,
         1,
@@ -70,7 +70,9 @@ def test_the_papers_schedule():
     rates = [schedule.sgd_rate * epochs[epoch].rate(0.5) for epoch in (0, 5, 10, 20, 50)]
     assert rates == pytest.approx([0.00008, 0.00404, 0.008, 0.0008, 0.00008])
     assert (len(epochs), len(paper_schedule(first_step=False).rounds)) == (80, 60)
-    assert [number for number, e in enumerate(epochs) if e.relabels] == list(range(15, 80, 5))
+    assert [number for number, e in enumerate(epochs) if e.refreshes_pseudo_labels] == list(
+        range(15, 80, 5)
+    )
     assert [epoch.learns_from for epoch in epochs] == ["labels"] * 20 + ["earlier"] * 60
     assert [epochs[30].iterations(size) for size in (1000, 13212)] == [15, 103]
 
@@ -136,13 +138,13 @@ def test_recolouring_keeps_the_pattern_and_the_batchs_spread_of_colours():
 def test_danet_learns_to_repaint(street):
     torch.manual_seed(0)
     files = [[file] for file in sorted((street / "crops").iterdir())[:64]]
-    pictures, danet = Pictures(files, (64, 32), torch.device("cpu")), DANet()
+    dataset, danet = TrackDataset(files, (64, 32), torch.device("cpu")), DANet()
 
-    pixels = pictures.read(range(64))
+    pixels = dataset.read(range(64))
 
     def error():
         return l1_loss(danet.train().paint(pixels), pixels.float()).item()
 
     before = error()
-    danet.learn(pictures, (60, 16), np.random.default_rng(0), Meter(quiet, "", 1))
+    danet.learn(dataset, (60, 16), np.random.default_rng(0), Meter(quiet, "", 1))
     assert error() < 0.7 * before

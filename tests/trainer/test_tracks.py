@@ -3,7 +3,7 @@ import torch
 from PIL import Image
 
 from spred_reid.trainer.data import frames
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 
 
 def flat(shade):
@@ -30,14 +30,14 @@ def test_a_track_is_embedded_as_the_mean_of_its_frames_and_drawn_from_all(tmp_pa
     ]
     for file in (file for track in files for file in track):
         flat(int(file.stem)).save(file)
-    pictures = Pictures(files, (16, 8), torch.device("cpu"))
+    dataset = TrackDataset(files, (16, 8), torch.device("cpu"))
 
     def shade(pixels):
         return pixels[:, 0, 0, :1]
 
     counted = []
-    assert pictures.embed(shade, counted.append, looks=4).flatten().tolist() == [30, 7, 2]
-    assert pictures.embed(shade, counted.append, np.array([2, 0]), 2).flatten().tolist() == [2, 40]
+    assert dataset.embed(shade, counted.append, frames_per_track=4).flatten().tolist() == [30, 7, 2]
+    assert dataset.embed(shade, counted.append, np.array([2, 0]), 2).flatten().tolist() == [2, 40]
     assert counted == [6, 4]
-    drawn = pictures.draw(np.zeros(50, int), np.random.default_rng(0))
-    assert set(shade(pictures[torch.as_tensor(drawn)]).flatten().tolist()) == {10, 20, 60}
+    drawn = dataset.draw(np.zeros(50, int), np.random.default_rng(0))
+    assert set(shade(dataset[torch.as_tensor(drawn)]).flatten().tolist()) == {10, 20, 60}

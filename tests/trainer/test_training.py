@@ -22,7 +22,7 @@ from spred_reid.trainer.methods.schedule import PATTERNS, rate_factor
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.models.projection import Projection
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 from support import rows_of
 
 
@@ -36,7 +36,7 @@ def job_for(crops, **overrides):
 
 def plan_for(crops, **overrides):
     job = job_for(crops, **{"iterations": None} | overrides)
-    return Plan(job, Evidence.of(job), torch.device("cpu"))
+    return Plan(job, Constraints.of(job), torch.device("cpu"))
 
 
 def learn(folder, street, crops=60, note=print, **overrides):
@@ -157,7 +157,7 @@ def test_only_resnet50_at_full_effort_gets_the_papers_schedule():
 def test_rounds_add_up_and_end_at_the_served_size_on_fresh_labels(pattern, iterations, warm_up):
     rounds = pattern.schedule(1000, iterations, warm_up=warm_up).rounds
     assert sum(round_.iterations(0) for round_ in rounds) == iterations
-    assert (rounds[-1].scale, rounds[-1].relabels) == (pattern.rounds[-1][0], True)
+    assert (rounds[-1].scale, rounds[-1].refreshes_pseudo_labels) == (pattern.rounds[-1][0], True)
 
 
 def test_a_checkpoint_may_be_in_timms_layout_but_not_a_pickle_or_another_network(
@@ -199,10 +199,10 @@ def test_the_rate_rises_holds_and_falls():
 def test_augmentation_moves_each_picture_differently_and_keeps_its_colours():
     torch.manual_seed(0)
     picture = torch.tensor([[200, 0, 0]] * 16 + [[0, 0, 200]] * 16, dtype=torch.uint8)
-    pictures = augment(picture.expand(200, 64, 32, 3))
-    colours = {tuple(colour) for colour in pictures.reshape(-1, 3).unique(dim=0).tolist()}
+    dataset = augment(picture.expand(200, 64, 32, 3))
+    colours = {tuple(colour) for colour in dataset.reshape(-1, 3).unique(dim=0).tolist()}
     assert colours == {(200, 0, 0), (0, 0, 200), (115, 115, 115)}
-    flipped = (pictures[:, :, :12, 2] == 200).flatten(1).any(dim=1)
+    flipped = (dataset[:, :, :12, 2] == 200).flatten(1).any(dim=1)
     assert 70 < flipped.sum() < 130
 
 
@@ -221,7 +221,7 @@ def test_the_projection_damps_what_varies_within_a_person():
     person = np.arange(100).repeat(6)
     light = 3 * torch.randn(600, 1) * normalize(torch.randn(1, 300))
     features = normalize(normalize(torch.randn(100, 300))[person] + light)
-    projection = Projection.of(features[:300], person[:300], caution=1)
+    projection = Projection.of(features[:300], person[:300], shrinkage=1)
 
     def nearest_is_right(rows):
         nearest = (rows @ rows.T).fill_diagonal_(-1).argmax(dim=1)

@@ -25,7 +25,7 @@ _TURNS: tuple[QuestionKind, ...] = (
     *("split", "join", "split", "random", "link"),
     *("split", "join", "split", "random", "join"),
 )
-_RIVALS = 2  # clusters that each is compared with
+_NEAREST_CLUSTERS = 2  # clusters that each is compared with
 _JOIN_BONUS, _SPLIT_BONUS = 0.03, 0.1  # in cosine, for each doubling of the tracks at stake
 
 Pairs = Iterator[tuple[int, int]]
@@ -40,7 +40,7 @@ def choose(
 ) -> list[tuple[int, int, QuestionKind]]:
     """Given (N, D) unit features, each track's class or UNKNOWN, and links, strongest first."""
     centred = centre_cameras(features, camera_ids)
-    vectors = Projection.of(centred, classes, caution=1)(centred)
+    vectors = Projection.of(centred, classes, shrinkage=1)(centred)
     clusters = _Clusters(vectors, classes, camera_ids)
     sources: dict[QuestionKind, Pairs] = {
         "join": clusters.joins(),
@@ -77,16 +77,16 @@ class _Clusters:
 
     def joins(self) -> Pairs:
         """Between clusters, the most alike and largest first."""
-        means, count = self._means, min(_RIVALS + 1, len(self._means))
-        rivals = in_blocks(lambda b: (means[b] @ means.T).topk(count).indices, means, len(means))
-        first, second = np.arange(len(means)).repeat(count), rivals.flatten().cpu().numpy()
+        means, count = self._means, min(_NEAREST_CLUSTERS + 1, len(self._means))
+        nearest = in_blocks(lambda b: (means[b] @ means.T).topk(count).indices, means, len(means))
+        first, second = np.arange(len(means)).repeat(count), nearest.flatten().cpu().numpy()
         sizes = np.array([len(rows) for rows in self._members])
         likeness = (means[first] * means[second]).sum(dim=1).cpu().numpy()
         worth = likeness + _JOIN_BONUS * np.log2(np.minimum(sizes[first], sizes[second]))
         order = np.argsort(-worth)
         for a, b in dict.fromkeys(map(tuple, np.sort([first, second], axis=0).T[order].tolist())):
             if a != b:
-                yield from self._faces(self._members[a], self._members[b])
+                yield from self._exemplars(self._members[a], self._members[b])
 
     def splits(self) -> Pairs:
         """Between a cluster's halves, and then theirs: the least alike and largest first."""
@@ -94,7 +94,7 @@ class _Clusters:
         heapify(waiting)
         while waiting:
             *_, first, second = heappop(waiting)
-            yield from self._faces(first, second)
+            yield from self._exemplars(first, second)
             for cut in (*self._halve(first), *self._halve(second)):
                 heappush(waiting, cut)
 
@@ -110,7 +110,7 @@ class _Clusters:
     def _mean(self, rows: Ids) -> Vectors:
         return unit(self._vectors[rows].mean(axis=0))
 
-    def _faces(self, *groups: Ids) -> Pairs:
+    def _exemplars(self, *groups: Ids) -> Pairs:
         """Of two groups, the most typical tracks that different cameras saw, if there are any."""
         first, second = (g[np.argsort(-self._vectors[g] @ self._mean(g))] for g in groups)
         for one, others in ((first[0], second), (second[0], first)):

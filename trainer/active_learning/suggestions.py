@@ -26,28 +26,28 @@ class Groups:
 
     problem: relations.Problem
     means: Tensor
-    faces: Ids
+    exemplars: Ids
     """The most typical track of each group."""
     camera_ids: Tensor
 
     @classmethod
-    def of(cls, features: Tensor, clusters: Ids, taught: Ids, camera_ids: Ids) -> Self | None:
+    def of(cls, features: Tensor, clusters: Ids, labels: Ids, camera_ids: Ids) -> Self | None:
         """None without two groups, or two labelled people of whom one is seen by two cameras."""
-        crossing = [rows for rows in members(taught) if len(set(camera_ids[rows])) > 1]
+        crossing = [rows for rows in members(labels) if len(set(camera_ids[rows])) > 1]
         groups = members(by_camera(clusters, camera_ids))[:_MAX_GROUPS]
-        if len(groups) < 2 or taught.max() < 1 or not crossing:
+        if len(groups) < 2 or labels.max() < 1 or not crossing:
             return None
-        others = np.setdiff1d(np.flatnonzero(taught != UNKNOWN), np.concatenate(crossing))
+        others = np.setdiff1d(np.flatnonzero(labels != UNKNOWN), np.concatenate(crossing))
         labelled = np.concatenate([*crossing, others])[:_MAX_LABELLED]
         nobody = np.full(len(features), UNKNOWN)
-        vectors = Projection.of(features, nobody, caution=1, dimensions=_DIMENSIONS)(features)
+        vectors = Projection.of(features, nobody, shrinkage=1, dimensions=_DIMENSIONS)(features)
 
         group_of = np.arange(len(groups)).repeat([len(rows) for rows in groups])
         rows = np.concatenate(groups)
         means = class_means(vectors[rows], group_of)
         typical = (vectors[rows] * means[group_of]).sum(dim=1).cpu().numpy()
         kept = [part[np.argsort(-typical[part])][:_TRACKS_PER_GROUP] for part in members(group_of)]
-        faces, chosen = rows[[part[0] for part in kept]], np.concatenate(kept)
+        exemplars, chosen = rows[[part[0] for part in kept]], np.concatenate(kept)
 
         def tensor(ids: Ids) -> Tensor:
             return torch.as_tensor(ids, device=features.device)
@@ -56,10 +56,10 @@ class Groups:
             unlabelled=vectors[rows[chosen]],
             clusters=tensor(group_of[chosen]),
             labelled=vectors[labelled],
-            person_ids=tensor(taught[labelled]),
+            person_ids=tensor(labels[labelled]),
             camera_ids=tensor(camera_ids[labelled]),
         )
-        return cls(problem, means, faces, tensor(camera_ids[faces]))
+        return cls(problem, means, exemplars, tensor(camera_ids[exemplars]))
 
     def links(self, steps: int = _STEPS) -> tuple[Ids, list[float]]:
         """(P, 2) tracks that stand for related groups, and each link's strength."""
@@ -67,4 +67,4 @@ class Groups:
             relations.by_likeness(self.means, self.camera_ids), steps=steps
         )
         pairs, strengths = relations.links(related, self.camera_ids, _LINKED)
-        return self.faces[pairs.cpu().numpy()], strengths.tolist()
+        return self.exemplars[pairs.cpu().numpy()], strengths.tolist()

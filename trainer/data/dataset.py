@@ -24,7 +24,7 @@ _MAX_FRAMES = 200_000  # above which tracks keep fewer each
 _SHARE_OF_GPU = 0.25
 
 
-class Pictures:
+class TrackDataset:
     """Kept in a nameless file beside the images, so that a big night need not fit in memory."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Pictures:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(load, np.array_split(np.arange(len(files)), threads)))
 
-        self._on_gpu, every = None, torch.arange(self._counts.sum())
+        self._on_gpu, every = None, torch.arange(int(self._counts.sum()))
         free = torch.cuda.mem_get_info()[0] if device.type == "cuda" else 0
         if len(every) * self._frame_bytes < _SHARE_OF_GPU * free:
             self._on_gpu = torch.cat([self[part] for part in every.split(4096)])
@@ -82,11 +82,11 @@ class Pictures:
         embed: Callable[[Tensor], Tensor],
         advance: Callable[[int], None],
         rows: Ids | None = None,
-        looks: int = 1,
+        frames_per_track: int = 1,
     ) -> Tensor:
         """For some tracks or for all, the mean feature of their first `looks` frames."""
         rows = np.arange(len(self)) if rows is None else rows
-        counts = self._counts[rows].clip(max=looks)
+        counts = self._counts[rows].clip(max=frames_per_track)
         owners = np.arange(len(rows)).repeat(counts)
         frames = (self._starts[rows] - counts.cumsum() + counts)[owners] + np.arange(len(owners))
         sums = torch.empty(0)

@@ -34,7 +34,7 @@ def batches(
     batch: dict[int, None] = {}
     while True:
         draws = (weights / weights.mean() + rng.random(len(people))).astype(int)
-        for drawn in rng.permutation(np.arange(len(people)).repeat(draws)):
+        for drawn in rng.permutation(np.arange(len(people)).repeat(draws)).tolist():
             batch |= dict.fromkeys([drawn, rng.choice(lookalikes[drawn])])
             if len(batch) >= per_batch:
                 yield np.concatenate([next(turns[person]) for person in list(batch)[:per_batch]])

@@ -9,39 +9,39 @@ from torch import Tensor
 from spred_reid.common.progress import Meter
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import members
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.data.sampler import across_cameras
-from spred_reid.trainer.methods.base import Past
+from spred_reid.trainer.methods.base import Teacher
 from spred_reid.trainer.models.network import Network
 
 _CROPS_PER_PERSON = (4, 6)
-_CAUTION = 8
+_SHRINKAGE = 8
 
 
 @dataclass(frozen=True)
 class Sample:
-    pictures: Pictures
+    dataset: TrackDataset
     classes: Ids
     owners: Ids
     """For each of the job's crops, in the sample or not, its class here or UNKNOWN."""
 
     @torch.no_grad()
     def complete(
-        self, network: Network, past: Past | None, old_share: float, meter: Meter
+        self, network: Network, teacher: Teacher | None, old_share: float, meter: Meter
     ) -> Tensor:
         """Fuse a network in place and fit its projection. Returns the sample's pooled features.
 
         The projection's moments are still the old network's, as training never touches them.
         """
-        if past:
-            network.fuse(past.network, old_share)
-        pooled = self.pictures.embed(network.pool, meter.advance)
-        if not past:
+        if teacher:
+            network.fuse(teacher.network, old_share)
+        pooled = self.dataset.embed(network.pool, meter.advance)
+        if not teacher:
             network.set_statistics(pooled)
         # Moments pooled with the old ones rest on that many more people, so they are trusted more.
-        caution = _CAUTION * (1 - old_share)
+        shrinkage = _SHRINKAGE * (1 - old_share)
         network.projection.fit(
-            network.finish(pooled), self.classes, caution=caution, keep=old_share
+            network.finish(pooled), self.classes, shrinkage=shrinkage, keep=old_share
         )
         return pooled
 

@@ -15,7 +15,7 @@ from spred_reid.trainer.classes import census
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.engine.savepoint import Savepoint
 from spred_reid.trainer.job import UNKNOWN
-from spred_reid.trainer.methods.base import Labelling, Method
+from spred_reid.trainer.methods.base import Method, PseudoLabels
 from spred_reid.trainer.methods.schedule import Round
 
 _MIN_PEOPLE = 2
@@ -31,19 +31,19 @@ class Trainer:
     pace: float | None
     """Seconds to a unit of work, where a deadline makes that matter."""
     note: Callable[[str], None]
-    on_last_labelling: Callable[[Labelling], None]
+    on_last_pseudo_labels: Callable[[PseudoLabels], None]
 
     def __post_init__(self) -> None:
-        self._network, self._meter = self.method.lesson.network, self.method.lesson.meter
+        self._network, self._meter = self.method.context.network, self.method.context.meter
         if self.plan.backbone.pretrained and self.plan.schedule.frozen is not None:
             self._network.encoder.freeze(self.plan.schedule.frozen)
         self._optimiser = self._make_optimiser()
 
     def run(self, savepoint_path: Path) -> Ids:
         """Train the network in place, and return each track's class in the last round."""
-        rounds, taught = self.plan.schedule.rounds, self.method.lesson.evidence.taught
+        rounds, labels = self.plan.schedule.rounds, self.method.context.constraints.labels
         savepoint = Savepoint(savepoint_path, [self._network, self._optimiser, *self.method.state])
-        done, latest = savepoint.restore() or (0, taught)
+        done, latest = savepoint.restore() or (0, labels)
         if done:
             self.note(f"Resuming after round {done} of {len(rounds)}.")
         for number, round_ in enumerate(rounds[done:], start=done + 1):
@@ -52,10 +52,10 @@ class Trainer:
             started, work = time.monotonic(), self._meter.done
             share = self._budget(rounds[number - 1 :])
             earlier = latest
-            if round_.relabels:
-                latest = self._relabel(round_, earlier, later=rounds[number:])
+            if round_.refreshes_pseudo_labels:
+                latest = self._refresh_pseudo_labels(round_, earlier, later=rounds[number:])
                 self.note(f"Round {number} of {len(rounds)}: {census(latest)}.")
-            classes = {"labels": taught, "earlier": earlier, "latest": latest}[round_.learns_from]
+            classes = {"labels": labels, "earlier": earlier, "latest": latest}[round_.learns_from]
             iterations = round_.iterations(int(np.count_nonzero(classes != UNKNOWN)))
             if share < 1:
                 self.note(f"To meet the deadline, round {number} is cut to {share:.0%}.")
@@ -84,16 +84,16 @@ class Trainer:
         self._meter.total = self._meter.done + work
         return share
 
-    def _relabel(self, round_: Round, previous: Ids, later: Sequence[Round]) -> Ids:
-        labelling = self.method.label(round_, previous)
-        if labelling.classes.max() + 1 < _MIN_PEOPLE:
+    def _refresh_pseudo_labels(self, round_: Round, previous: Ids, later: Sequence[Round]) -> Ids:
+        pseudo_labels = self.method.make_pseudo_labels(round_, previous)
+        if pseudo_labels.classes.max() + 1 < _MIN_PEOPLE:
             raise DeclinedError(
-                f"Labels and clustering found {census(labelling.classes)}, and training needs "
+                f"Labels and clustering found {census(pseudo_labels.classes)}, and training needs "
                 f"{_MIN_PEOPLE} people. Upload crops of more people, or label some."
             )
-        if not any(round_.relabels for round_ in later):
-            self.on_last_labelling(labelling)
-        return labelling.classes
+        if not any(round_.refreshes_pseudo_labels for round_ in later):
+            self.on_last_pseudo_labels(pseudo_labels)
+        return pseudo_labels.classes
 
     def _train(self, round_: Round, classes: Ids, count: int, rng: np.random.Generator) -> None:
         batches = self.method.batches(round_, classes, (count, self.plan.schedule.batch_size), rng)

@@ -14,7 +14,7 @@ from spred_reid.trainer.methods.schedule import PATTERNS, USUAL_CROPS, Round
 from spred_reid.trainer.methods.spred.schedule import DANET_ITERATIONS, paper_schedule
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 SAMPLE = 3000
 """Crops that the projection and the anchors are taken from."""
@@ -30,16 +30,19 @@ _FASTEST_CROP = 1 / 1000  # seconds to read and decode one, however fast the net
 class Plan:
     """Work is counted in forward passes over one crop at the backbone's full size."""
 
-    def __init__(self, job: Job, evidence: Evidence, device: torch.device) -> None:
+    def __init__(self, job: Job, constraints: Constraints, device: torch.device) -> None:
         self.backbone, self.recipe = BACKBONES[job.backbone], RECIPES[job.recipe]
         self.effort = job.effort or ("full" if device.type == "cuda" else "quick")
         self._job, self._device = job, device
         self.distils = job.follows and (job.other_sites or self.recipe.published)
         """Whether each batch also passes through the old network."""
         # A track's further frames are worth embedding only while a night is smaller than usual.
-        self.looks = int(np.clip(USUAL_CROPS // len(evidence), 1, FRAMES_PER_TRACK))
-        frames, labelled = evidence.lengths.clip(max=self.looks), evidence.taught != UNKNOWN
-        self._tracks = {"all": len(evidence), "labelled": int(labelled.sum())}
+        self.frames_per_track = int(np.clip(USUAL_CROPS // len(constraints), 1, FRAMES_PER_TRACK))
+        frames, labelled = (
+            constraints.lengths.clip(max=self.frames_per_track),
+            constraints.labels != UNKNOWN,
+        )
+        self._tracks = {"all": len(constraints), "labelled": int(labelled.sum())}
         self._frames = {"all": int(frames.sum()), "labelled": int(frames[labelled].sum())}
 
         as_published = self.recipe.published and job.backbone == "resnet50"
@@ -47,7 +50,10 @@ class Plan:
             self.schedule = paper_schedule(first_step=not job.follows)
             danet_iterations = DANET_ITERATIONS
         else:
-            warm_up = self.recipe.published or evidence.taught.max() + 1 >= _MIN_PEOPLE_FOR_WARM_UP
+            warm_up = (
+                self.recipe.published
+                or int(constraints.labels.max()) + 1 >= _MIN_PEOPLE_FOR_WARM_UP
+            )
             pattern = PATTERNS[self.effort, bool(warm_up or job.follows or job.checkpoint)]
             self.schedule = pattern.schedule(self._frames["all"], job.iterations, warm_up=warm_up)
             danet_iterations = self.iterations
@@ -71,7 +77,8 @@ class Plan:
     def labelling_work(self, rounds: Sequence[Round]) -> float:
         warm_up = 0 if self.recipe.published else self._frames["labelled"]
         return sum(
-            (self._frames["all"] if round_.relabels else warm_up) * round_.labelling_scale**2
+            (self._frames["all"] if round_.refreshes_pseudo_labels else warm_up)
+            * round_.labelling_scale**2
             for round_ in rounds
         )
 
@@ -84,11 +91,13 @@ class Plan:
     def closing_seconds(self, pace: float) -> float:
         """What is left of an update after the last round, at `pace` seconds to a unit of work."""
         job, frames = self._job, self._frames["all"]
-        crops = min(SAMPLE, frames) + job.gallery_crops + (1 + job.follows) * len(job.probe_ids)
+        crops = (
+            min(SAMPLE, frames) + job.gallery_crops + (1 + job.follows) * len(job.evaluation_ids)
+        )
         if self.recipe.published:
             crops += job.follows * frames + self._frames["labelled"]
         elif job.follows:
-            crops += len(job.old_shares) * (min(TRIAL_SAMPLE, frames) + len(job.probe_ids))
+            crops += len(job.old_shares) * (min(TRIAL_SAMPLE, frames) + len(job.evaluation_ids))
         danet = self.danet_iterations * self.schedule.batch_size * _DANET_CROP * pace
         return _EXPORT_SECONDS + danet + crops * max(pace * self.schedule.scale**2, _FASTEST_CROP)
 

@@ -18,16 +18,16 @@ from spred_reid.trainer import hardware, weights
 from spred_reid.trainer.active_learning import questions
 from spred_reid.trainer.active_learning.suggestions import Groups
 from spred_reid.trainer.classes import class_means, members
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.engine.fusion import Sample, choose_sample
 from spred_reid.trainer.engine.loop import Trainer
 from spred_reid.trainer.engine.plan import SAMPLE, TRIAL_SAMPLE, Plan
 from spred_reid.trainer.job import UNKNOWN, Workspace
-from spred_reid.trainer.methods.base import Labelling, Lesson, Past
+from spred_reid.trainer.methods.base import PseudoLabels, Teacher, TrainingContext
 from spred_reid.trainer.methods.spred.danet import DANet
 from spred_reid.trainer.models.export import export
 from spred_reid.trainer.models.network import Network, save
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 _LEAST_TRAINING = 0.1  # of the iterations, under which a deadline is not worth meeting
 
@@ -37,8 +37,8 @@ class Step:
         self._workspace, self._report, self._note = workspace, report, note
         self._job = workspace.read_job()
         self._device = hardware.choose_device(self._job.device)
-        self._evidence = Evidence.of(self._job)
-        self._plan = Plan(self._job, self._evidence, self._device)
+        self._constraints = Constraints.of(self._job)
+        self._plan = Plan(self._job, self._constraints, self._device)
         self._rng = np.random.default_rng(self._job.seed)
         torch.manual_seed(self._job.seed)
 
@@ -56,18 +56,18 @@ class Step:
             self._train()
         if danet and not workspace.danet.exists():
             self._learn_style(danet)
-        if self._past and self._job.probe_ids and not workspace.old_share.exists():
+        if self._teacher and self._job.evaluation_ids and not workspace.old_share.exists():
             self._try_shares()
 
     @torch.no_grad()
     def export(self, old_share: float) -> None:
         """Fuse, and write the checkpoint, the anchors, the graph and the vectors to check it by."""
         network, sample = self._load(self._workspace.learned), self._sample(SAMPLE)
-        meter = Meter(self._report, "Fitting the projection", len(sample.pictures))
-        pooled, classes = sample.complete(network, self._past, old_share, meter), sample.classes
+        meter = Meter(self._report, "Fitting the projection", len(sample.dataset))
+        pooled, classes = sample.complete(network, self._teacher, old_share, meter), sample.classes
         owners = sample.owners
         if self._plan.recipe.published:
-            owners = self._evidence.taught[self._evidence.track_of]
+            owners = self._constraints.labels[self._constraints.track_of]
             rows = np.flatnonzero(owners != UNKNOWN)
             meter = Meter(self._report, "Taking the anchors", len(rows))
             labelled = self._crops([self._job.crop_ids[row] for row in rows])
@@ -101,28 +101,28 @@ class Step:
         pace = self._check_deadline(job.deadline) if job.deadline else None
         rounds = plan.schedule.rounds
         work = plan.opening_work + plan.labelling_work(rounds) + plan.training_work(rounds)
-        lesson = Lesson(
+        context = TrainingContext(
             network=self._starting_network(),
-            past=self._past if plan.distils else None,
-            pictures=self._tracks,
-            evidence=self._evidence,
-            looks=plan.looks,
+            teacher=self._teacher if plan.distils else None,
+            dataset=self._tracks,
+            constraints=self._constraints,
+            frames_per_track=plan.frames_per_track,
             scale=plan.schedule.scale,
-            cold=rounds[0].relabels and not (job.follows or job.checkpoint),
+            cold=rounds[0].refreshes_pseudo_labels and not (job.follows or job.checkpoint),
             meter=Meter(self._report, "Learning", work),
         )
         started = time.monotonic()
-        method = plan.recipe.method(lesson)
+        method = plan.recipe.method(context)
         trainer = Trainer(
             method, plan, job.learning_rate, job.seed, pace, self._note, self._suggest
         )
         classes = trainer.run(workspace.savepoint)
-        np.save(workspace.assignment, classes[self._evidence.track_of])
+        np.save(workspace.assignment, classes[self._constraints.track_of])
         workspace.seconds.write_text(str(seconds := time.monotonic() - started))
         self._note(f"Labelling and training took {seconds:.0f} s.")
-        if self._past and (old_share := method.old_share()) is not None:
+        if self._teacher and (old_share := method.old_share()) is not None:
             workspace.old_share.write_text(str(old_share))
-        save(lesson.network, workspace.learned)
+        save(context.network, workspace.learned)
 
     def _check_deadline(self, deadline: float) -> float:
         pace = self._plan.measure_pace()
@@ -136,25 +136,28 @@ class Step:
 
     def _starting_network(self) -> Network:
         job = self._job
-        if self._past:
-            return deepcopy(self._past.network)
+        if self._teacher:
+            return deepcopy(self._teacher.network)
         if job.checkpoint:
             return self._load(Path(job.checkpoint))
         if self._plan.backbone.pretrained:
             return self._load(weights.locate(job.backbone, job.weights_folder))
         return Network(self._plan.backbone).to(self._device)
 
-    def _suggest(self, labelling: Labelling) -> None:
-        evidence, links = self._evidence, []
+    def _suggest(self, pseudo_labels: PseudoLabels) -> None:
+        constraints, links = self._constraints, []
         if groups := Groups.of(
-            labelling.features, labelling.clusters, evidence.taught, evidence.camera_ids
+            pseudo_labels.features,
+            pseudo_labels.clusters,
+            constraints.labels,
+            constraints.camera_ids,
         ):
             pairs, strengths = groups.links()
             links = sorted(zip(strengths, *pairs.T.tolist(), strict=True), reverse=True)
         asks = questions.choose(
-            labelling.features,
-            labelling.classes,
-            evidence.camera_ids,
+            pseudo_labels.features,
+            pseudo_labels.classes,
+            constraints.camera_ids,
             [(a, b) for _, a, b in links],
             np.random.default_rng(self._job.seed),
         )
@@ -180,54 +183,54 @@ class Step:
     @torch.no_grad()
     def _try_shares(self) -> None:
         """Embed the probes under each share of the old network."""
-        probes, shares = self._crops(self._job.probe_ids), self._job.old_shares
+        evaluation_set, shares = self._crops(self._job.evaluation_ids), self._job.old_shares
         learned, sample = self._load(self._workspace.learned), self._sample(TRIAL_SAMPLE)
-        work = len(shares) * (len(sample.pictures) + len(probes))
+        work = len(shares) * (len(sample.dataset) + len(evaluation_set))
         meter = Meter(self._report, "Trying fusion weights", work)
         vectors = []
         for share in shares:
             network = deepcopy(learned)
-            sample.complete(network, self._past, share, meter)
-            pooled = probes.embed(network.pool, meter.advance)
+            sample.complete(network, self._teacher, share, meter)
+            pooled = evaluation_set.embed(network.pool, meter.advance)
             vectors.append(network.projection(network.finish(pooled)))
-        np.save(self._workspace.probe_vectors, torch.stack(vectors).cpu().numpy())
+        np.save(self._workspace.evaluation_vectors, torch.stack(vectors).cpu().numpy())
 
     @cached_property
-    def _past(self) -> Past | None:
+    def _teacher(self) -> Teacher | None:
         workspace = self._workspace
         if not self._job.follows:
             return None
-        painter = None
+        style_transfer = None
         if workspace.parent_danet.exists():
             danet = DANet()
             danet.load_state_dict(load_file(workspace.parent_danet))
-            painter = danet.to(self._device).paint
+            style_transfer = danet.to(self._device).paint
         anchors = load_file(workspace.parent_anchors, str(self._device))
         network = self._load(workspace.parent_checkpoint)
         finished, pooled = anchors["anchors"].view(-1, 2, network.encoder.width).unbind(dim=1)
-        return Past(network, finished, pooled, painter)
+        return Teacher(network, finished, pooled, style_transfer)
 
     @cached_property
     def _track_rows(self) -> list[Ids]:
-        return members(self._evidence.track_of)
+        return members(self._constraints.track_of)
 
     @cached_property
-    def _tracks(self) -> Pictures:
+    def _tracks(self) -> TrackDataset:
         files = [self._workspace.image(crop_id) for crop_id in self._job.crop_ids]
         tracks = [[files[row] for row in rows] for rows in self._track_rows]
-        return Pictures(tracks, self._plan.size, self._device)
+        return TrackDataset(tracks, self._plan.size, self._device)
 
-    def _crops(self, crop_ids: Sequence[int]) -> Pictures:
+    def _crops(self, crop_ids: Sequence[int]) -> TrackDataset:
         files = [[self._workspace.image(crop_id)] for crop_id in crop_ids]
-        return Pictures(files, self._plan.size, self._device)
+        return TrackDataset(files, self._plan.size, self._device)
 
     def _sample(self, size: int) -> Sample:
         assignment = np.load(self._workspace.assignment)
         rows, classes = choose_sample(assignment, np.array(self._job.camera_ids), size, self._rng)
         numbers = np.full(assignment.max() + 2, UNKNOWN)  # the last is for UNKNOWN itself
         numbers[assignment[rows]] = classes
-        pictures = self._crops([self._job.crop_ids[row] for row in rows])
-        return Sample(pictures, classes, numbers[assignment])
+        dataset = self._crops([self._job.crop_ids[row] for row in rows])
+        return Sample(dataset, classes, numbers[assignment])
 
     def _load(self, path: Path) -> Network:
         return Network.load(self._plan.backbone, path).to(self._device)

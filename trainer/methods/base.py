@@ -11,33 +11,33 @@ from torch.optim import Optimizer
 
 from spred_reid.common.progress import Meter
 from spred_reid.indexer.arrays import Ids
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.hardware import fast_precision
 from spred_reid.trainer.methods.schedule import Round
 from spred_reid.trainer.models.network import Network
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 
 @dataclass(frozen=True)
-class Past:
+class Teacher:
     """All that crosses from the last step."""
 
     network: Network
     anchors: Tensor
     pooled_anchors: Tensor
     """Its people's (A, D) unit means: of finished features, and of pooled ones."""
-    painter: Callable[[Tensor], Tensor] | None
+    style_transfer: Callable[[Tensor], Tensor] | None
     """Repaints pixels in its style, if it learned that."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingContext:
     network: Network
-    past: Past | None
+    teacher: Teacher | None
     """Unless there is nothing for training to remember."""
-    pictures: Pictures
-    evidence: Evidence
-    looks: int
+    dataset: TrackDataset
+    constraints: Constraints
+    frames_per_track: int
     """How many frames of a track are embedded to label it."""
     scale: float
     """Of the pictures as they are stored and will be served."""
@@ -52,8 +52,8 @@ class Lesson:
         """Pass some tracks, or all, through a network that sees them at that scale."""
         self.network.eval()
         work = (scale or self.scale) ** 2
-        return self.pictures.embed(
-            embed, lambda crops: self.meter.advance(crops * work), rows, self.looks
+        return self.dataset.embed(
+            embed, lambda crops: self.meter.advance(crops * work), rows, self.frames_per_track
         )
 
     def pool(self, network: Network, scale: float | None = None, rows: Ids | None = None) -> Tensor:
@@ -64,7 +64,7 @@ class Lesson:
             return network.pool(pixels, scale)
 
 
-class Labelling(NamedTuple):
+class PseudoLabels(NamedTuple):
     classes: Ids
     features: Tensor
     """(N, D), unit length."""
@@ -75,13 +75,13 @@ class Labelling(NamedTuple):
 class Method(ABC):
     """The part of a step that differs between recipes."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        self.lesson = lesson
+    def __init__(self, context: TrainingContext) -> None:
+        self.context = context
         self.state: list[nn.Module | Optimizer] = []
         """What lasts from round to round, and so must be saved to resume."""
 
     @abstractmethod
-    def label(self, round_: Round, previous: Ids) -> Labelling: ...
+    def make_pseudo_labels(self, round_: Round, previous: Ids) -> PseudoLabels: ...
 
     @abstractmethod
     def batches(

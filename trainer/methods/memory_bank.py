@@ -13,7 +13,7 @@ _TRIPLET_SCALE = 10
 _PROXY_MOMENTUM = 0.2
 
 
-class Memory:
+class MemoryBank:
     def __init__(self, features: Tensor, classes: Ids, camera_ids: Ids) -> None:
         """Start from the means of (N, D) unit features; rows of class UNKNOWN are not read."""
         proxy_of = by_camera(classes, camera_ids)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from spred_reid.trainer.job import RecipeName
-from spred_reid.trainer.methods.base import Lesson, Method
+from spred_reid.trainer.methods.base import Method, TrainingContext
 from spred_reid.trainer.methods.open_set import OpenSet
 from spred_reid.trainer.methods.spred import transforms
 from spred_reid.trainer.methods.spred.method import Spred
@@ -13,7 +13,7 @@ from spred_reid.trainer.methods.spred.method import Spred
 
 @dataclass(frozen=True)
 class Recipe:
-    method: Callable[[Lesson], Method]
+    method: Callable[[TrainingContext], Method]
     views: int = 1
     """How many pictures each crop of a batch becomes."""
     published: bool = False

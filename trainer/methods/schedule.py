@@ -23,7 +23,7 @@ class Round:
     """The share of the backbone's full height and width at which crops are seen."""
     labelling_scale: float
     """The same for labelling, which is best done at the size last trained on."""
-    relabels: bool
+    refreshes_pseudo_labels: bool
     learns_from: Literal["labels", "latest", "earlier"]
     """Labels alone, or the labelling that stands after this round's or before it."""
     number: int
@@ -72,7 +72,7 @@ class Pattern:
                         rate=partial(_ramp, start / total, stop / total),
                         scale=scale if stop < total else self.rounds[-1][0],
                         labelling_scale=rounds[-1].scale if rounds else scale,
-                        relabels=not warming_up,
+                        refreshes_pseudo_labels=not warming_up,
                         learns_from="labels" if warming_up else "latest",
                         number=len(rounds),
                     )

@@ -8,7 +8,7 @@ from timm.models import ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, layer_norm
 
-_PRIMER_STRIPES = 4
+_EARLY_STRIPES = 4
 
 
 class Encoder(nn.Module, ABC):
@@ -17,7 +17,7 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def forward(self, images: Tensor) -> Tensor: ...
 
-    def with_primer(self, images: Tensor) -> Tensor:
+    def with_early_features(self, images: Tensor) -> Tensor:
         """The pooled features, then those that best tell people apart before any training."""
         return self.forward(images).repeat(1, 2)
 
@@ -38,14 +38,14 @@ class TransformerEncoder(Encoder):
     def forward(self, images: Tensor) -> Tensor:
         return self._pool(self.model.blocks(self._tokens(images)))
 
-    def with_primer(self, images: Tensor) -> Tensor:
+    def with_early_features(self, images: Tensor) -> Tensor:
         """Pretraining teaches the last layers to ignore colour, which the middle ones still see."""
         tokens, depth, parts = self._tokens(images), len(self.model.blocks), []
         for number, block in enumerate(self.model.blocks, start=1):
             tokens = block(tokens)
             if number in {depth // 3, depth // 2, depth}:
                 plain = layer_norm(tokens.float(), tokens.shape[-1:])
-                parts.append(_stripes(plain, _PRIMER_STRIPES))
+                parts.append(_stripes(plain, _EARLY_STRIPES))
         return torch.cat([self._pool(tokens), *parts], dim=1)
 
     def freeze(self, share: float) -> None:

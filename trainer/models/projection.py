@@ -37,13 +37,13 @@ class Projection(nn.Module):
 
     @classmethod
     def of(
-        cls, features: Tensor, classes: Ids, *, caution: float, dimensions: int = DIMENSIONS
+        cls, features: Tensor, classes: Ids, *, shrinkage: float, dimensions: int = DIMENSIONS
     ) -> Self:
         projection = cls(features.shape[1], dimensions, features.device)
-        projection.fit(features, classes, caution=caution)
+        projection.fit(features, classes, shrinkage=shrinkage)
         return projection
 
-    def fit(self, features: Tensor, classes: Ids, *, caution: float, keep: float = 0) -> None:
+    def fit(self, features: Tensor, classes: Ids, *, shrinkage: float, keep: float = 0) -> None:
         """Take the moments of (N, D) unit features, retaining a share `keep` of the old.
 
         Variation under `caution` times the average over all directions is hardly damped.
@@ -53,7 +53,7 @@ class Projection(nn.Module):
         centres = class_sums(features, classes) / sizes.clamp(min=1)[:, None]
         within = torch.zeros_like(self.within_person)
         for rows in np.array_split(known, 1 + len(known) // _ROWS_AT_ONCE):
-            residuals = features[rows] - centres[classes[rows]]
+            residuals = features[rows] - centres[torch.as_tensor(classes[rows])]
             within += residuals.T @ residuals / max(len(known), 1)
         self.mean = features.mean(dim=0).lerp(self.mean, keep)
         self.second_moment = (features.T @ features / len(features)).lerp(self.second_moment, keep)
@@ -61,7 +61,9 @@ class Projection(nn.Module):
 
         identity = torch.eye(len(self.mean), device=features.device)
         usual = self.within_person.diagonal().mean().clamp(min=1e-8)
-        factor = torch.linalg.cholesky(self.within_person / usual + caution * identity, upper=True)
+        factor = torch.linalg.cholesky(
+            self.within_person / usual + shrinkage * identity, upper=True
+        )
         whitening = torch.linalg.solve_triangular(factor, identity, upper=True)
         covariance = self.second_moment - self.mean.outer(self.mean)
         _, strongest_last = torch.linalg.eigh(whitening.T @ covariance @ whitening)

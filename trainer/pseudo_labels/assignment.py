@@ -11,53 +11,53 @@ from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.models.projection import Projection
 from spred_reid.trainer.pseudo_labels import clustering
 from spred_reid.trainer.pseudo_labels.clustering import OUTLIER
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 _MOSTLY_LABELLED = 0.75
 _OUTLIER_GAP = 0.1
-_CAUTION = 1
+_SHRINKAGE = 1
 _FEW_TRACKS = 3
 
 
 def from_clusters(
     features: Tensor,
-    evidence: Evidence,
+    constraints: Constraints,
     previous: Ids,
     *,
     passes: int = 1,
-    handicap: float = clustering.HANDICAP,
+    same_camera_penalty: float = clustering.SAME_CAMERA_PENALTY,
 ) -> Ids:
     """Each track's class, or UNKNOWN when it sits the round out.
 
     features: (N, D), unit length. `previous` classes show what varies within one person, and each
     further pass takes that from the pass before.
     """
-    centred, classes = centre_cameras(features, evidence.camera_ids), previous
+    centred, classes = centre_cameras(features, constraints.camera_ids), previous
     for _ in range(passes):
-        vectors = Projection.of(centred, classes, caution=_CAUTION)(centred)
-        clusters = clustering.cluster(vectors, evidence.camera_ids, handicap)
-        clusters = evidence.without_absentees(vectors, clusters)
-        clusters = evidence.link(_count_lone_tracks(clusters, evidence.lengths))
-        classes = assign(vectors, clusters, evidence.taught, evidence.held_out)
-        classes = renumber(evidence.honour(vectors, classes))
+        vectors = Projection.of(centred, classes, shrinkage=_SHRINKAGE)(centred)
+        clusters = clustering.cluster(vectors, constraints.camera_ids, same_camera_penalty)
+        clusters = constraints.without_absentees(vectors, clusters)
+        clusters = constraints.link(_count_lone_tracks(clusters, constraints.lengths))
+        classes = assign(vectors, clusters, constraints.labels, constraints.held_out)
+        classes = renumber(constraints.honour(vectors, classes))
     return classes
 
 
-def assign(features: Tensor, clusters: Ids, taught: Ids, held_out: Mask) -> Ids:
+def assign(features: Tensor, clusters: Ids, labels: Ids, held_out: Mask) -> Ids:
     """Turn clusters into classes. `taught` numbers the labelled people from 0."""
-    labelled = taught != UNKNOWN
-    people = taught.max() + 1
+    labelled = labels != UNKNOWN
+    people = int(labels.max()) + 1
     classes = np.where(clusters == OUTLIER, UNKNOWN, people + clusters)
     barred = sharing(clusters, held_out) & ~labelled
-    labelled_means = class_means(features, taught)
+    labelled_means = class_means(features, labels)
     for rows in members(clusters):
-        inside, free = np.unique(taught[rows[labelled[rows]]]), rows[~barred[rows]]
+        inside, free = np.unique(labels[rows[labelled[rows]]]), rows[~barred[rows]]
         if len(inside) == 1:
             classes[free] = inside[0]
         elif len(inside):
             nearest = (features[free] @ labelled_means[inside].T).argmax(dim=1)
             classes[free] = inside[nearest.cpu().numpy()]
-    classes = renumber(np.where(labelled, taught, classes))
+    classes = renumber(np.where(labelled, labels, classes))
 
     # Among mostly strangers, a leftover is more likely someone new than someone known.
     if people >= max(2, _MOSTLY_LABELLED * len(np.setdiff1d(classes[~barred], [UNKNOWN]))):

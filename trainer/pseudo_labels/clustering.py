@@ -13,18 +13,20 @@ OUTLIER = -1
 # (k1, k2, min points), for people with from 2 to about 30 tracks each.
 _NEIGHBOURHOODS = ((2, 1, 2), (6, 2, 2), (10, 3, 3), (14, 4, 3), (20, 6, 4), (30, 6, 4))
 _RADII = (0.55, 0.6, 0.65, 0.7)
-HANDICAP = 0.08
+SAME_CAMERA_PENALTY = 0.08
 """Crops from one camera look alike, and would crowd the other cameras out of a neighbourhood."""
 _JUDGED = 5000  # crops, evenly spread, on which a clustering's separation is measured
 
 
-def cluster(features: Tensor, camera_ids: Ids, handicap: float = HANDICAP) -> Ids:
+def cluster(
+    features: Tensor, camera_ids: Ids, same_camera_penalty: float = SAME_CAMERA_PENALTY
+) -> Ids:
     """Cluster (N, D) unit features under several settings, and keep the best separated result.
 
     Agreement with the labels would be a poor judge: training has pulled each person's labelled
     crops together, so the finest clustering always agrees best.
     """
-    neighbours = Neighbours.of(features, camera_ids, handicap)
+    neighbours = Neighbours.of(features, camera_ids, same_camera_penalty)
     candidates = []
     for k1, k2, min_points in _NEIGHBOURHOODS:
         distances = neighbours.jaccard_distances(k1=k1, k2=k2)

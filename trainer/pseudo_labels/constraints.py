@@ -16,7 +16,7 @@ _LOOSEST = 0.1  # the share of a cluster's members that fit it worse than a gues
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Constraints:
     """The arrays describe N tracks. A held-out track has a label, which must not be learned."""
 
     track_of: Ids
@@ -60,7 +60,7 @@ class Evidence:
         return len(self.camera_ids)
 
     @cached_property
-    def taught(self) -> Ids:
+    def labels(self) -> Ids:
         """Each track's class by the labels that may train."""
         return renumber(np.where(self.held_out, UNKNOWN, self.person_ids))
 
@@ -98,7 +98,7 @@ class Evidence:
         A class that holds two different tracks is divided by which of them each member is nearer.
         """
         classes = classes[self._leaders]
-        fixed = self.taught != UNKNOWN
+        fixed = self.labels != UNKNOWN
         for pair in self.different:
             stays, leaves = sorted(self._leaders[pair], key=lambda row: not fixed[row])
             if classes[stays] != classes[leaves] or classes[stays] == UNKNOWN or fixed[leaves]:

@@ -33,7 +33,7 @@ class Neighbours:
         self._rank_back = in_blocks(self._find_rank_back, rows, self._width**2)
 
     @classmethod
-    def of(cls, features: Tensor, camera_ids: Ids, handicap: float = 0) -> Self:
+    def of(cls, features: Tensor, camera_ids: Ids, same_camera_penalty: float = 0) -> Self:
         """By Euclidean distance between (N, D) features of any length.
 
         `handicap` is taken off the inner product of two crops from one camera.
@@ -43,13 +43,13 @@ class Neighbours:
 
         def nearest(block: slice) -> Tensor:
             closeness = torch.addmm(-squares / 2, features[block], features.T)
-            closeness.add_(cameras[block, None] == cameras, alpha=-handicap)
+            closeness.add_(cameras[block, None] == cameras, alpha=-same_camera_penalty)
             closeness.diagonal(block.start).fill_(torch.inf)  # ahead even of an identical crop
             return closeness.topk(width).indices
 
         def products(block: slice) -> Tensor:
             plain = (features[rows[block]] @ features[block, :, None]).squeeze(2)
-            return plain - handicap * (cameras[block, None] == cameras[rows[block]])
+            return plain - same_camera_penalty * (cameras[block, None] == cameras[rows[block]])
 
         rows = in_blocks(nearest, features, len(features))
         return cls(rows, in_blocks(products, rows, width * features.shape[1]))

@@ -6,7 +6,7 @@ from spred_reid.catalog.examples import Example
 from spred_reid.catalog.labels import HELD_OUT_SHARE
 from spred_reid.common.names import draw
 from spred_reid.service.evaluation import gates
-from spred_reid.service.evaluation.holdout import Probes
+from spred_reid.service.evaluation.holdout import EvaluationSet
 from spred_reid.service.labels import labelling
 from spred_reid.service.settings import Settings
 from spred_reid.service.updates import fusion, selection
@@ -47,32 +47,37 @@ def test_parity(served, reference, passed, cause):
     [(2 + WOBBLE, True), (0, False), (-0.1, False), (0.5 + 30 * WOBBLE, False)],
 )
 def test_improves_needs_a_rise_that_luck_does_not_explain(change, passed):
-    gate = gates.improves({"a": LIVE + change}, {"a": LIVE}, ["a"], Probes([]), SETTINGS)
+    gate = gates.improves({"a": LIVE + change}, {"a": LIVE}, ["a"], EvaluationSet([]), SETTINGS)
     assert gate.passed is passed
 
 
 @pytest.mark.parametrize(("change", "passed"), [(2, True), (-1, None), (-9, False)])
 def test_a_small_loss_on_crops_that_the_live_release_studied_decides_nothing(change, passed):
-    probes, new = Probes.choose(people(200)), {"a": LIVE + change + WOBBLE}
+    evaluation_set, new = EvaluationSet.choose(people(200)), {"a": LIVE + change + WOBBLE}
     assert (
-        gates.improves(new, {"a": LIVE}, ["a"], probes, SETTINGS, probes.crop_ids).passed is passed
+        gates.improves(
+            new, {"a": LIVE}, ["a"], evaluation_set, SETTINGS, evaluation_set.crop_ids
+        ).passed
+        is passed
     )
 
 
 def test_crops_count_as_studied_only_if_labelled_after_an_update_took_them(trained):
-    assert selection.gather(trained, SETTINGS).studied == set()
+    assert selection.gather(trained, SETTINGS).trained_on == set()
     late, fresh = range(3, 600, 6), put(trained, {f"{n}.png": noise(n) for n in range(60)}).crop_ids
     labelling.add_labels(trained, {n: {"crop_id": n, "identity": f"x{n}"} for n in (*late, *fresh)})
     chosen = selection.gather(trained, SETTINGS)
-    held_out = set(chosen.probes.held_out().crop_ids)
+    held_out = set(chosen.evaluation_set.held_out().crop_ids)
     assert held_out & set(fresh)
-    assert chosen.studied == held_out & set(late) != set()
+    assert chosen.trained_on == held_out & set(late) != set()
 
 
 def test_one_camera_leaves_improves_unmeasured_and_names_the_cause():
-    probes = Probes.choose(people(200, cameras=(1, 1)))
-    scores = probes.score({crop_id: VECTORS[crop_id % 64] for crop_id in probes.crop_ids})
-    gate = gates.improves(scores, scores, ["a"], probes, SETTINGS)
+    evaluation_set = EvaluationSet.choose(people(200, cameras=(1, 1)))
+    scores = evaluation_set.score(
+        {crop_id: VECTORS[crop_id % 64] for crop_id in evaluation_set.crop_ids}
+    )
+    gate = gates.improves(scores, scores, ["a"], evaluation_set, SETTINGS)
     assert gate.passed is None
     assert "of whom 0 are labelled in more than one camera" in gate.detail
     assert gates.verdict([gate], first=False) == "unproven"

@@ -3,7 +3,7 @@ import pytest
 
 from spred_reid.catalog.examples import Example
 from spred_reid.indexer.arrays import unit
-from spred_reid.service.evaluation.holdout import Probes
+from spred_reid.service.evaluation.holdout import EvaluationSet
 from support import unit_rows
 
 PEOPLE, ALIASES = 40, 3
@@ -11,7 +11,7 @@ PEOPLE, ALIASES = 40, 3
 
 def labelled(*, automatic):
     """Two crops to a name. The last few names are second ones for the first few people."""
-    return Probes(
+    return EvaluationSet(
         [
             Example(2 * name + camera, "a", camera, None, name, f"p{name}", True, automatic)
             for name in range(PEOPLE + ALIASES)
@@ -32,18 +32,23 @@ def model(seed, *, confuses=()):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_second_automatic_names_sway_neither_the_threshold_nor_the_score(seed):
-    probes, vectors = labelled(automatic=True), model(seed)
-    truth, kept = Probes(probes.examples[: 2 * PEOPLE]), probes.without_aliases(vectors)
-    swayed, right = (p.calibrate(vectors).threshold(0.01, 15_000).score for p in (probes, truth))
+    evaluation_set, vectors = labelled(automatic=True), model(seed)
+    truth, kept = (
+        EvaluationSet(evaluation_set.examples[: 2 * PEOPLE]),
+        evaluation_set.without_aliases(vectors),
+    )
+    swayed, right = (
+        p.calibrate(vectors).threshold(0.01, 15_000).score for p in (evaluation_set, truth)
+    )
 
     assert kept == truth
     assert swayed > right + 0.1
-    assert probes.score(vectors)["a"].mean() < kept.score(vectors)["a"].mean()
+    assert evaluation_set.score(vectors)["a"].mean() < kept.score(vectors)["a"].mean()
 
 
 def test_names_that_people_chose_are_taken_to_differ():
-    probes = labelled(automatic=False)
-    assert probes.without_aliases(model(0)) == probes
+    evaluation_set = labelled(automatic=False)
+    assert evaluation_set.without_aliases(model(0)) == evaluation_set
 
 
 def test_a_candidate_cannot_excuse_its_own_confusions():

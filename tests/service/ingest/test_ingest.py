@@ -9,8 +9,8 @@ from spred_reid.service.storage import image_store
 from support import delete_crop, given, noise, put, put_manifest, stored
 
 
-def stored_images(home):
-    return b"".join(map(home.blobs.get, home.blobs.listing()))
+def stored_images(installation):
+    return b"".join(map(installation.blobs.get, installation.blobs.listing()))
 
 
 def test_a_bad_file_is_rejected_by_name_and_the_rest_goes_in(anywhere):

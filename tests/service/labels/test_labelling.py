@@ -4,19 +4,21 @@ from spred_reid.catalog import crops
 from spred_reid.common.errors import NotFoundError
 from spred_reid.service.crops import browse
 from spred_reid.service.labels import labelling
-from support import load_labels, noise, open_home, put
+from support import load_labels, noise, open_installation, put
 
 
-def say(home, *statements):
-    return labelling.add_labels(home, dict(enumerate(statements, 1)))
+def say(installation, *statements):
+    return labelling.add_labels(installation, dict(enumerate(statements, 1)))
 
 
-def identities(home):
-    return [c.identity for c in browse.list_crops(home, batch=None, after=0, limit=99).crops]
+def identities(installation):
+    return [
+        c.identity for c in browse.list_crops(installation, batch=None, after=0, limit=99).crops
+    ]
 
 
-def entries(home):
-    with home.database.read() as connection:
+def entries(installation):
+    with installation.database.read() as connection:
         return crops.counts(connection)["labels"]
 
 
@@ -75,10 +77,10 @@ def test_a_name_that_no_database_takes_is_rejected_like_any_other(anywhere):
 
 
 def test_an_export_imports_back_unchanged(anywhere, tmp_path):
-    other = open_home(tmp_path / "other")
-    for home in (anywhere, other):
-        put(home, {"a.png": noise(1), "=b.png": noise(2)}, batch="mon")
-        put(home, {"a.png": noise(3)}, batch="tue")
+    other = open_installation(tmp_path / "other")
+    for installation in (anywhere, other):
+        put(installation, {"a.png": noise(1), "=b.png": noise(2)}, batch="mon")
+        put(installation, {"a.png": noise(3)}, batch="tue")
     names = ["=cmd()", 'Zoë "Z", 李', "007"]
     say(anywhere, *({"crop_id": n, "identity": name} for n, name in enumerate(names, 1)))
     load_labels(other, "".join(labelling.export_labels(anywhere)))

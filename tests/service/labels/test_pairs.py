@@ -5,17 +5,19 @@ from spred_reid.service.updates import selection, trainer_process
 from support import delete_crop, noise, put
 
 
-def say(home, *statements):
+def say(installation, *statements):
     rows = [{"crop_ids": [first, second], "same": same} for first, second, same in statements]
-    return pairs.add_pairs(home, dict(enumerate(rows, start=1)))
+    return pairs.add_pairs(installation, dict(enumerate(rows, start=1)))
 
 
-def job(home):
-    return trainer_process.describe(home, selection.gather(home, home.settings))
+def job(installation):
+    return trainer_process.describe(
+        installation, selection.gather(installation, installation.settings)
+    )
 
 
-def suggested(home, limit=10):
-    return [tuple(crop.crop_id for crop in s.crops) for s in pairs.suggestions(home, limit)]
+def suggested(installation, limit=10):
+    return [tuple(crop.crop_id for crop in s.crops) for s in pairs.suggestions(installation, limit)]
 
 
 def test_the_latest_answer_about_two_tracks_reaches_the_trainer(anywhere):

@@ -36,51 +36,58 @@ def home(anywhere):
     return anywhere
 
 
-def pose(home, *ends):
-    with home.database.write() as connection:
+def pose(installation, *ends):
+    with installation.database.write() as connection:
         questions.replace(connection, 1, [(a, b, "join") for a, b in ends])
 
 
-def waiting(home, annotator="ann", limit=100):
-    return queue.queue(home.used_by(annotator), limit).questions
+def waiting(installation, annotator="ann", limit=100):
+    return queue.queue(installation.used_by(annotator), limit).questions
 
 
-def say(home, **answers):
+def say(installation, **answers):
     """Pose all of the pairs, and only then answer them, as a page that looks ahead does."""
     told = [(ends, answer) for answer, some in answers.items() for ends in some]
-    pose(home, *(ends for ends, _ in told))
-    for asked, (_, answer) in zip(waiting(home), told, strict=True):
-        queue.answer(home.used_by("ann"), asked.id, answer)
+    pose(installation, *(ends for ends, _ in told))
+    for asked, (_, answer) in zip(waiting(installation), told, strict=True):
+        queue.answer(installation.used_by("ann"), asked.id, answer)
 
 
-def people(home):
+def people(installation):
     found = {}
-    for crop in browse.describe(home, CROPS):
+    for crop in browse.describe(installation, CROPS):
         if crop.identity:
             found.setdefault(crop.identity, []).append(crop.crop_id)
     return found
 
 
-def name(home, **crop_ids):
+def name(installation, **crop_ids):
     rows = [{"crop_id": i, "identity": who} for who, some in crop_ids.items() for i in some]
-    labelling.add_labels(home, dict(enumerate(rows)))
+    labelling.add_labels(installation, dict(enumerate(rows)))
 
 
-def disputed(home):
-    return contradictions.list_contradictions(home, after=0, limit=10)
+def disputed(installation):
+    return contradictions.list_contradictions(installation, after=0, limit=10)
 
 
-def test_answers_make_identities_and_a_chosen_name_wins(home):
-    name(home, Kim=[5])
-    say(home, same=[(1, 2), (3, 4), (2, 3), (6, 7), (6, 5)], different=[(1, 8)], unsure=[(7, 8)])
-    assert people(home) == {"person-2": [1, 2, 3, 4], "Kim": [5, 6, 7]}
-    assert (disputed(home), queue.queue(home.used_by("ann"), 1).answered) == ([], 7)
+def test_answers_make_identities_and_a_chosen_name_wins(installation):
+    name(installation, Kim=[5])
+    say(
+        installation,
+        same=[(1, 2), (3, 4), (2, 3), (6, 7), (6, 5)],
+        different=[(1, 8)],
+        unsure=[(7, 8)],
+    )
+    assert people(installation) == {"person-2": [1, 2, 3, 4], "Kim": [5, 6, 7]}
+    assert (disputed(installation), queue.queue(installation.used_by("ann"), 1).answered) == ([], 7)
 
 
-def test_what_follows_from_other_answers_is_not_asked(home):
-    say(home, same=[(1, 2), (2, 3), (4, 5)], different=[(3, 4)], unsure=[(6, 7)])
-    pose(home, (1, 3), (1, 5), (7, 6), (1, 8))
-    assert [[side.crop.crop_id for side in asked.sides] for asked in waiting(home)] == [[1, 8]]
+def test_what_follows_from_other_answers_is_not_asked(installation):
+    say(installation, same=[(1, 2), (2, 3), (4, 5)], different=[(3, 4)], unsure=[(6, 7)])
+    pose(installation, (1, 3), (1, 5), (7, 6), (1, 8))
+    assert [[side.crop.crop_id for side in asked.sides] for asked in waiting(installation)] == [
+        [1, 8]
+    ]
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -91,48 +98,51 @@ def test_what_follows_from_other_answers_is_not_asked(home):
         max_size=8,
     )
 )
-def test_each_undo_restores_what_was_before_its_answer(home, told):
+def test_each_undo_restores_what_was_before_its_answer(installation, told):
     def state():
-        with home.database.read() as connection:
-            return people(home), pairs.standing(connection)
+        with installation.database.read() as connection:
+            return people(installation), pairs.current(connection)
 
-    with home.database.write() as connection:
+    with installation.database.write() as connection:
         for table in (tables.questions, tables.pairs, tables.labels):
             connection.execute(delete(table))
-    name(home, Kim=[1])
-    pose(home, *told)
+    name(installation, Kim=[1])
+    pose(installation, *told)
     steps = []
-    for asked, answer in zip(waiting(home), told.values(), strict=True):
+    for asked, answer in zip(waiting(installation), told.values(), strict=True):
         steps.append((asked.id, state()))
-        queue.answer(home.used_by("ann"), asked.id, answer)
+        queue.answer(installation.used_by("ann"), asked.id, answer)
     for question_id, before in reversed(steps):
-        assert (queue.undo(home.used_by("ann")).id, state()) == (question_id, before)
-    assert len(waiting(home)) == len(told)
+        assert (queue.undo(installation.used_by("ann")).id, state()) == (question_id, before)
+    assert len(waiting(installation)) == len(told)
     with pytest.raises(ConflictError, match="no answer to undo"):
-        queue.undo(home.used_by("ann"))
+        queue.undo(installation.used_by("ann"))
 
 
-def test_two_annotators_never_get_one_question(home, monkeypatch):
-    pose(home, *((a, b) for a in CROPS for b in CROPS if a < b))
+def test_two_annotators_never_get_one_question(installation, monkeypatch):
+    pose(installation, *((a, b) for a in CROPS for b in CROPS if a < b))
     with ThreadPoolExecutor(4) as pool:
-        dealt = list(pool.map(lambda who: [q.id for q in waiting(home, who, 7)], "abcd"))
+        dealt = list(pool.map(lambda who: [q.id for q in waiting(installation, who, 7)], "abcd"))
     assert len({question for hand in dealt for question in hand}) == 28
-    assert (waiting(home, "late"), [q.id for q in waiting(home, "a")]) == ([], dealt[0])
+    assert (waiting(installation, "late"), [q.id for q in waiting(installation, "a")]) == (
+        [],
+        dealt[0],
+    )
 
-    monkeypatch.setattr(questions, "HOLD", timedelta(0))
-    assert len(waiting(home, "late")) == 28
+    monkeypatch.setattr(questions, "ASSIGNED_FOR", timedelta(0))
+    assert len(waiting(installation, "late")) == 28
     with pytest.raises(ConflictError, match="gone to another"):
-        queue.answer(home.used_by("a"), dealt[0][0], "same")
+        queue.answer(installation.used_by("a"), dealt[0][0], "same")
 
 
-def test_an_answer_may_be_sent_twice_but_not_changed(home):
-    pose(home, (1, 2))
-    (asked,) = waiting(home)
+def test_an_answer_may_be_sent_twice_but_not_changed(installation):
+    pose(installation, (1, 2))
+    (asked,) = waiting(installation)
     for _ in range(2):
-        queue.answer(home.used_by("ann"), asked.id, "same")
+        queue.answer(installation.used_by("ann"), asked.id, "same")
     with pytest.raises(ConflictError, match="Undo"):
-        queue.answer(home.used_by("ann"), asked.id, "different")
-    assert people(home) == {"person-1": [1, 2]}
+        queue.answer(installation.used_by("ann"), asked.id, "different")
+    assert people(installation) == {"person-1": [1, 2]}
 
 
 @pytest.mark.parametrize(
@@ -144,37 +154,39 @@ def test_an_answer_may_be_sent_twice_but_not_changed(home):
         ("different", False, {"Kim": [1]}),
     ],
 )
-def test_a_contradiction_is_shown_and_settled_either_way(home, said, truth, outcome):
-    pose(home, (1, 2))
-    (asked,) = waiting(home)
-    name(home, **{"Kim": [1], "Lee": [2]} if said == "same" else {"Kim": [1, 2]})
-    queue.answer(home.used_by("ann"), asked.id, said)
-    (found,) = disputed(home)
-    contradictions.settle(home, found.id, same=truth)
-    assert (people(home), disputed(home)) == (outcome, [])
+def test_a_contradiction_is_shown_and_settled_either_way(installation, said, truth, outcome):
+    pose(installation, (1, 2))
+    (asked,) = waiting(installation)
+    name(installation, **{"Kim": [1], "Lee": [2]} if said == "same" else {"Kim": [1, 2]})
+    queue.answer(installation.used_by("ann"), asked.id, said)
+    (found,) = disputed(installation)
+    contradictions.settle(installation, found.id, same=truth)
+    assert (people(installation), disputed(installation)) == (outcome, [])
 
 
-def test_being_held_out_survives_renaming_merging_and_splitting(home):
-    name(home, **{f"p{n}": [n] for n in CROPS})
-    listed = identities.list_identities(home, site=None, containing="", after=0, limit=10)
+def test_being_held_out_survives_renaming_merging_and_splitting(installation):
+    name(installation, **{f"p{n}": [n] for n in CROPS})
+    listed = identities.list_identities(installation, site=None, containing="", after=0, limit=10)
     held, trained = (next(p for p in listed if p.held_out == wanted) for wanted in (True, False))
-    assert identities.rename(home.used_by("x"), "default", held.name, "a/%b").held_out
-    assert identities.merge(home.used_by("x"), "default", "a/%b", trained.name).held_out
-    assert identities.split(home.used_by("x"), "default", trained.name, held.faces, None).held_out
-    assert [need.have for need in queue.needs(home) if need.purpose == "gates"] == [0]
+    assert identities.rename(installation.used_by("x"), "default", held.name, "a/%b").held_out
+    assert identities.merge(installation.used_by("x"), "default", "a/%b", trained.name).held_out
+    assert identities.split(
+        installation.used_by("x"), "default", trained.name, held.sample_crop_ids, None
+    ).held_out
+    assert [need.have for need in queue.needs(installation) if need.purpose == "gates"] == [0]
 
 
-def test_an_identity_is_mended_and_keeps_its_history(home):
-    name(home, Kim=[1, 2, 3], Lee=[4], kim_2=[5])
+def test_an_identity_is_mended_and_keeps_its_history(installation):
+    name(installation, Kim=[1, 2, 3], Lee=[4], kim_2=[5])
     with pytest.raises(ConflictError, match="already called"):
-        identities.rename(home.used_by("a"), "default", "Kim", "Lee")
+        identities.rename(installation.used_by("a"), "default", "Kim", "Lee")
     with pytest.raises(ConflictError, match="Crop 4"):
-        identities.remove(home.used_by("a"), "default", "Kim", [3, 4])
-    identities.merge(home.used_by("a"), "default", "Lee", "Kim")
-    identities.rename(home.used_by("b"), "default", "Kim", "Lee")
-    identities.split(home.used_by("c"), "default", "Lee", [2], "Max")
-    who = identities.remove(home.used_by("d"), "default", "Lee", [3])
-    assert people(home) == {"Lee": [1, 4], "Max": [2], "kim_2": [5]}
+        identities.remove(installation.used_by("a"), "default", "Kim", [3, 4])
+    identities.merge(installation.used_by("a"), "default", "Lee", "Kim")
+    identities.rename(installation.used_by("b"), "default", "Kim", "Lee")
+    identities.split(installation.used_by("c"), "default", "Lee", [2], "Max")
+    who = identities.remove(installation.used_by("d"), "default", "Lee", [3])
+    assert people(installation) == {"Lee": [1, 4], "Max": [2], "kim_2": [5]}
     assert [(change.cause, change.author, change.crop_id) for change in who.history[:4]] == [
         ("removal", "d", 3),
         ("split", "c", 2),
@@ -183,16 +195,18 @@ def test_an_identity_is_mended_and_keeps_its_history(home):
     ]
     for containing, found in {"": ["Lee", "kim_2", "Max"], "_": ["kim_2"], "LE": ["Lee"]}.items():
         listed = identities.list_identities(
-            home, site=None, containing=containing, after=0, limit=9
+            installation, site=None, containing=containing, after=0, limit=9
         )
         assert [person.name for person in listed] == found
 
 
-def test_the_trainer_is_told_which_names_are_automatic_and_what_a_split_parted(home):
-    say(home, same=[(1, 2), (2, 3)])
-    name(home, ida=[4, 5])
-    first = browse.describe(home, [1])[0].identity
-    identities.split(home.used_by("x"), "default", first, [3], None)
-    job = trainer_process.describe(home, selection.gather(home, home.settings))
+def test_the_trainer_is_told_which_names_are_automatic_and_what_a_split_parted(installation):
+    say(installation, same=[(1, 2), (2, 3)])
+    name(installation, ida=[4, 5])
+    first = browse.describe(installation, [1])[0].identity
+    identities.split(installation.used_by("x"), "default", first, [3], None)
+    job = trainer_process.describe(
+        installation, selection.gather(installation, installation.settings)
+    )
     assert np.isin(job.person_ids, job.unnamed_ids).tolist() == [True] * 3 + [False] * 5
     assert [set(pair) for pair in job.different_tracks] == [{job.track_ids[0], job.track_ids[2]}]

@@ -23,7 +23,7 @@ from support import (
     delete_crop,
     load_labels,
     noise,
-    open_home,
+    open_installation,
     problems,
     put,
     reopen,
@@ -55,7 +55,7 @@ def test_a_backup_taken_during_writes_is_whole_on_another_machine(anywhere, tmp_
             stop.set()
     churning.result()
     for n in range(3):
-        other = open_home(tmp_path / f"other-{n}")
+        other = open_installation(tmp_path / f"other-{n}")
         assert backup.restore(other, tmp_path / f"{n}.tar").replaced is None
         assert (problems(other), len(stored(other)) >= 2) == ([], True)
         for crop in stored(other):
@@ -110,14 +110,14 @@ def test_an_older_catalogue_waits_for_migrate_which_backs_it_up_first(empty, tmp
         with pytest.raises(ReidError, match="spred-reid migrate"):
             reopen(empty)
         assert backup.migrate(Installation(empty.settings, outdated_too=True), tmp_path / "a.tar")
-    backup.restore(other := open_home(tmp_path / "other"), tmp_path / "a.tar")
+    backup.restore(other := open_installation(tmp_path / "other"), tmp_path / "a.tar")
     assert stored(other) == stored(empty)
 
 
 def test_nothing_stored_is_open_to_others_even_in_a_shared_folder(tmp_path):
     (tmp_path / "mine.txt").touch()
     tmp_path.chmod(0o755)
-    put(open_home(tmp_path), {"a.png": noise(1)})
+    put(open_installation(tmp_path), {"a.png": noise(1)})
     assert [path.name for path in tmp_path.iterdir() if path.stat().st_mode & 0o077] == ["mine.txt"]
 
 

@@ -43,21 +43,21 @@ def receiver():
 
 
 def test_each_kind_of_news_is_sent_signed_and_once(anywhere, receiver):
-    home = reopen(anywhere, schedule="0 2 * * *", **receiver.settings)
-    api_keys.create_key(home, "old", "admin")
-    put(home, {"a.png": noise(1)}, camera="gate")
-    webhooks.tend(home)
+    installation = reopen(anywhere, schedule="0 2 * * *", **receiver.settings)
+    api_keys.create_key(installation, "old", "admin")
+    put(installation, {"a.png": noise(1)}, camera="gate")
+    webhooks.deliver(installation)
     assert receiver.heard == []
 
-    backdate(home, tables.crops)
-    backdate(home, tables.api_keys)
-    with home.database.write() as connection:
+    backdate(installation, tables.crops)
+    backdate(installation, tables.api_keys)
+    with installation.database.write() as connection:
         for outcome in ("promoted", "rejected", "unproven", "skipped", None):
             made = updates.enqueue(connection, {}, None, claimed=True)
             ending = {"state": "done" if outcome else "failed", "finished_at": times.now()}
             updates.touch(connection, made, outcome=outcome, **ending)
     for _ in range(2):
-        webhooks.tend(home)
+        webhooks.deliver(installation)
     endings = ["failed", "missed", "promoted", "rejected", "unproven"]
     assert sorted(message["type"] for _, message in receiver.heard) == [
         "camera.silent",
@@ -66,16 +66,16 @@ def test_each_kind_of_news_is_sent_signed_and_once(anywhere, receiver):
 
 
 def test_a_refused_webhook_is_sent_again_later_under_its_id(empty, receiver):
-    home = reopen(empty, **receiver.settings)
-    put(home, {"a.png": noise(1)}, camera="gate")
-    backdate(home, tables.crops)
+    installation = reopen(empty, **receiver.settings)
+    put(installation, {"a.png": noise(1)}, camera="gate")
+    backdate(installation, tables.crops)
     receiver.refusals.append(503)
     for _ in range(2):
-        webhooks.tend(home)
+        webhooks.deliver(installation)
     assert len(receiver.heard) == 1
-    backdate(home, tables.events, "due_at")
+    backdate(installation, tables.events, "due_at")
     for _ in range(2):
-        webhooks.tend(home)
+        webhooks.deliver(installation)
     assert receiver.heard == [receiver.heard[0]] * 2
 
 

@@ -26,7 +26,7 @@ from support import (
     delete_crop,
     load_labels,
     noise,
-    open_home,
+    open_installation,
     put,
     put_night,
     reopen,
@@ -37,64 +37,70 @@ from support import (
 SEEN = "synthetic-0-200"  # someone in the gallery
 
 
-def traces(home, crop_ids):
+def traces(installation, crop_ids):
     """A stretch from the middle of each of their images and vectors."""
-    vectors = column(home, tables.embeddings.c.vector, tables.embeddings.c.crop_id.in_(crop_ids))
-    images = image_store.crop_images(home, crop_ids).values()
+    vectors = column(
+        installation, tables.embeddings.c.vector, tables.embeddings.c.crop_id.in_(crop_ids)
+    )
+    images = image_store.crop_images(installation, crop_ids).values()
     return [data[len(data) // 2 :][:48] for data in (*images, *vectors)]
 
 
-def found_on_disk(home, needles):
-    files = [path.read_bytes() for path in home.settings.home.rglob("*") if path.is_file()]
+def found_on_disk(installation, needles):
+    files = [path.read_bytes() for path in installation.settings.home.rglob("*") if path.is_file()]
     return [needle for needle in needles if any(needle in data for data in files)]
 
 
 def test_an_erased_person_is_nowhere_and_never_comes_back(retrained, person, tmp_path):
-    home, live = retrained, LiveGallery(retrained)
-    backup.backup(home, tmp_path / "before.tar")
-    foretold = erasure.erase(home, Target(identity=SEEN), dry_run=True)
-    needles = [*traces(home, foretold.crop_ids), SEEN.encode()]
-    assert len(found_on_disk(home, needles)) == 5 * 3 + 1
+    installation, live = retrained, LiveGallery(retrained)
+    backup.backup(installation, tmp_path / "before.tar")
+    foretold = erasure.erase(installation, Target(identity=SEEN), dry_run=True)
+    needles = [*traces(installation, foretold.crop_ids), SEEN.encode()]
+    assert len(found_on_disk(installation, needles)) == 5 * 3 + 1
 
     def assert_gone(gallery):
         shown = {m.crop_id for m in search(gallery, Query([("q", person)], k=1000)).matches}
         assert (len(shown), shown & set(foretold.crop_ids)) == (195, set())
-        assert found_on_disk(home, needles) == []
+        assert found_on_disk(installation, needles) == []
 
     live.current()
-    assert erasure.erase(home, Target(identity=SEEN)).crop_ids == foretold.crop_ids
+    assert erasure.erase(installation, Target(identity=SEEN)).crop_ids == foretold.crop_ids
     assert_gone(live)
-    assert_gone(LiveGallery(reopen(home)))
-    promotion.rollback(home)
+    assert_gone(LiveGallery(reopen(installation)))
+    promotion.rollback(installation)
     assert_gone(live)
-    backup.restore(home, tmp_path / "before.tar")
+    backup.restore(installation, tmp_path / "before.tar")
     assert_gone(live)
     assert live.current().release.id == 2
 
 
 def test_the_receipt_names_the_releases_that_learned_and_retraining_replaces_them(retrained):
-    home, before = retrained, column(retrained, tables.anchors.c.vectors)
-    assert erasure.erase(home, Target(identity=SEEN), dry_run=True).releases == []
+    installation, before = retrained, column(retrained, tables.anchors.c.vectors)
+    assert erasure.erase(installation, Target(identity=SEEN), dry_run=True).releases == []
     (crop_id, *_) = column(
-        home,
+        installation,
         tables.release_crops.c.crop_id,
         tables.release_crops.c.release_id == 1,
         tables.release_crops.c.anchor == 0,
     )
-    assert delete_crop(home, crop_id).releases == [1, 2]
-    (gone,) = set(before) - set(column(home, tables.anchors.c.vectors))
-    assert found_on_disk(home, [gone[:48]]) == []
+    assert delete_crop(installation, crop_id).releases == [1, 2]
+    (gone,) = set(before) - set(column(installation, tables.anchors.c.vectors))
+    assert found_on_disk(installation, [gone[:48]]) == []
 
     result = retrain(
-        home, Options(iterations=4, max_pending_crops=200), force=True, report=quiet, note=print
+        installation,
+        Options(iterations=4, max_pending_crops=200),
+        force=True,
+        report=quiet,
+        note=print,
     )
     assert (result.live, result.pruned) == (True, [1, 2])
-    assert [(r.pruned, r.tainted) for r in reports.list_releases(home)] == [(True, True)] * 2 + [
-        (False, False)
-    ]
-    assert sum(key.startswith("releases/") for key in home.blobs.listing()) == 2
+    assert [(r.pruned, r.tainted) for r in reports.list_releases(installation)] == [
+        (True, True)
+    ] * 2 + [(False, False)]
+    assert sum(key.startswith("releases/") for key in installation.blobs.listing()) == 2
     with pytest.raises(ConflictError, match="pruned"):
-        promotion.rollback(home)
+        promotion.rollback(installation)
 
 
 def test_an_erasure_stops_the_update_that_has_copies(trained, station):
@@ -125,11 +131,17 @@ def test_an_erasure_that_a_crash_cut_short_is_finished_before_serving(trained, p
 
 def test_it_reaches_every_releases_collection_in_milvus(retrained, cluster, tmp_path, person):
     move(retrained.settings.model_copy(update=cluster))
-    home = open_home(tmp_path / "server", **cluster)
-    promotion.rollback(home)
-    erasure.erase(home, Target(identity=SEEN))
-    ours = [name for name in home.milvus.collections() if home.database.head().name in name]
-    counts = [home.milvus.client.query(name, "", ["count(*)"])[0]["count(*)"] for name in ours]
+    installation = open_installation(tmp_path / "server", **cluster)
+    promotion.rollback(installation)
+    erasure.erase(installation, Target(identity=SEEN))
+    ours = [
+        name
+        for name in installation.milvus.collections()
+        if installation.database.head().name in name
+    ]
+    counts = [
+        installation.milvus.client.query(name, "", ["count(*)"])[0]["count(*)"] for name in ours
+    ]
     assert counts == [195, 195]
 
 

@@ -30,23 +30,26 @@ def test_old_crops_expire_unless_a_hold_is_in_force(anywhere):
     for crop_id in (4, 5):
         backdate(anywhere, tables.crops, id=crop_id)
     load_labels(anywhere, "file,identity\n1.png,Kim")
-    assert retention.tend(anywhere) == 0
+    assert retention.apply(anywhere) == 0
 
-    home = reopen(anywhere, retention_days=2)
-    assert legal_holds.hold(home, [2], None, case="17", reason="theft", days=1).crops == 2
+    installation = reopen(anywhere, retention_days=2)
+    assert legal_holds.hold(installation, [2], None, case="17", reason="theft", days=1).crops == 2
     with pytest.raises(ConflictError, match="Hold 1"):
-        delete_crop(home, 3)
-    assert (retention.tend(home), [crop.crop_id for crop in stored(home)]) == (3, [2, 3, 6])
-    assert column(home, tables.identities.c.name) == []
-    backdate(home, tables.holds, "expires_at")
-    assert retention.tend(home) == 2
-    assert b"".join(map(home.blobs.get, home.blobs.listing())) == noise(6)
+        delete_crop(installation, 3)
+    assert (retention.apply(installation), [crop.crop_id for crop in stored(installation)]) == (
+        3,
+        [2, 3, 6],
+    )
+    assert column(installation, tables.identities.c.name) == []
+    backdate(installation, tables.holds, "expires_at")
+    assert retention.apply(installation) == 2
+    assert b"".join(map(installation.blobs.get, installation.blobs.listing())) == noise(6)
 
 
 def test_old_releases_are_pruned_but_not_the_live_one_or_its_parent(retrained):
-    home = reopen(retrained, keep_releases=1)
-    assert retention.prune(home) == []
-    with home.database.write() as connection:
+    installation = reopen(retrained, keep_releases=1)
+    assert retention.prune(installation) == []
+    with installation.database.write() as connection:
         releases.amend(connection, 2, parent_id=None)
-    assert retention.prune(home) == [1]
-    assert set(column(home, tables.embeddings.c.release_id)) == {2}
+    assert retention.prune(installation) == [1]
+    assert set(column(installation, tables.embeddings.c.release_id)) == {2}

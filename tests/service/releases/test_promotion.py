@@ -14,16 +14,18 @@ from spred_reid.service.updates import selection
 from support import ask, delete_crop, noise, put, run_update
 
 
-def go_back(home, report=quiet, replacing=2):
-    with home.database.read() as connection:
+def go_back(installation, report=quiet, replacing=2):
+    with installation.database.read() as connection:
         first = releases.get(connection, 1)
-    promotion.go_live(home, first, replacing=replacing, report=report, with_flip=lambda _: None)
+    promotion.go_live(
+        installation, first, replacing=replacing, report=report, with_swap=lambda _: None
+    )
 
 
-def damage_graph(home, release_id):
-    with home.database.read() as connection:
+def damage_graph(installation, release_id):
+    with installation.database.read() as connection:
         blob = releases.get(connection, release_id).files["graph"]["blob"]
-    (home.settings.home / "blobs" / blob).write_bytes(b"damaged")
+    (installation.settings.home / "blobs" / blob).write_bytes(b"damaged")
 
 
 def test_rollback_restores_answers_and_threshold(trained, retrained, person):

@@ -24,22 +24,22 @@ from spred_reid.service.updates import (
 )
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.engine.plan import Plan
-from spred_reid.trainer.pseudo_labels.constraints import Evidence
+from spred_reid.trainer.pseudo_labels.constraints import Constraints
 from support import ask, noise, put, put_night, run_update, wait_for
 
 
-def kill_in_round_three(home, **options):
+def kill_in_round_three(installation, **options):
     def note(text):
         if text.startswith("Round 3"):
             children = ["pgrep", "-P", str(os.getpid()), "-f", "spred_reid.trainer"]
             os.kill(int(subprocess.check_output(children)), signal.SIGKILL)
 
     with pytest.raises(ReidError, match="again to resume"):
-        runner.run(home, requests.enqueue(home, Options(**options)), note=note)
+        runner.run(installation, requests.enqueue(installation, Options(**options)), note=note)
 
 
-def weights(home, release_id):
-    return hashlib.sha256(reports.checkpoint(home, release_id)).hexdigest()
+def weights(installation, release_id):
+    return hashlib.sha256(reports.checkpoint(installation, release_id)).hexdigest()
 
 
 def test_a_killed_update_resumes_to_the_same_weights_though_crops_have_come(empty, street, trained):
@@ -106,7 +106,7 @@ def test_a_dry_run_counts_and_changes_nothing(trained, station, connect):
 def test_the_old_network_is_run_only_for_a_site_that_could_be_forgotten(trained, site, expected):
     put(trained, {"a.png": noise(1)}, batch="tuesday", site=site)
     job = trainer_process.describe(trained, selection.gather(trained, trained.settings))
-    assert Plan(job, Evidence.of(job), torch.device("cpu")).distils == expected
+    assert Plan(job, Constraints.of(job), torch.device("cpu")).distils == expected
 
 
 def test_a_deadline_too_near_is_declined_with_the_time_needed(empty, street):

@@ -9,8 +9,8 @@ from spred_reid.service.updates import selection
 from support import ask, put_manifest, put_night, reopen, run_update
 
 
-def stored(home, release_id):
-    with home.database.read() as connection:
+def stored(installation, release_id):
+    with installation.database.read() as connection:
         return releases.get(connection, release_id)
 
 
@@ -32,26 +32,29 @@ def test_spred_follows_any_release_and_hands_on_its_style(trained, street, stati
 
 def test_resnet50_is_served_in_float32_from_weights_in_a_folder(empty, street, resnet_weights):
     put_manifest(empty, street / "train.csv", use="train")
-    home = reopen(empty, weights_dir=resnet_weights.parent)
-    result = run_update(home, backbone="resnet50", iterations=1, max_pending_crops=24)
-    assert (result.outcome, reports.show(home, 1).precision) == ("promoted", "float32")
+    installation = reopen(empty, weights_dir=resnet_weights.parent)
+    result = run_update(installation, backbone="resnet50", iterations=1, max_pending_crops=24)
+    assert (result.outcome, reports.show(installation, 1).precision) == ("promoted", "float32")
     assert (
-        selection.gather(home, home.settings.model_copy(update={"backbone": None})).teacher.id == 1
+        selection.gather(
+            installation, installation.settings.model_copy(update={"backbone": None})
+        ).teacher.id
+        == 1
     )
 
 
 def test_a_checkpoint_starts_a_new_line_once(retrained, tmp_path):
     (path := tmp_path / "mine.safetensors").write_bytes(reports.checkpoint(retrained, 2))
-    home = reopen(retrained, checkpoint=path, learning_rate=1e-9)
+    installation = reopen(retrained, checkpoint=path, learning_rate=1e-9)
 
-    result = run_update(home, iterations=1)
+    result = run_update(installation, iterations=1)
 
     assert "Learning from 2400 crops" in result.log
-    made, source = (stored(home, number) for number in (result.release, 2))
+    made, source = (stored(installation, number) for number in (result.release, 2))
     assert made.site_scores["station"] > source.site_scores["station"] - 15
-    promotion.promote(home, made.id, force=True)
-    for installation in (home, retrained):
-        assert selection.gather(home, installation.settings).teacher.id == made.id
+    promotion.promote(installation, made.id, force=True)
+    for configured in (installation, retrained):
+        assert selection.gather(installation, configured.settings).teacher.id == made.id
 
 
 def test_a_missing_checkpoint_is_named(empty, tmp_path):

@@ -27,8 +27,8 @@ def results(view):
     return {gate.name: gate.passed for gate in view.gates}
 
 
-def pending(home, **settings):
-    return selection.gather(home, home.settings.model_copy(update=settings))
+def pending(installation, **settings):
+    return selection.gather(installation, installation.settings.model_copy(update=settings))
 
 
 def test_the_first_release_needs_only_parity_and_index(trained):
@@ -151,7 +151,7 @@ def test_the_trainer_is_told_of_every_held_out_person_of_the_site(trained, tmp_p
     chosen = pending(trained)
     job = trainer_process.prepare(trained, chosen, Workspace(tmp_path / "job"))
     barred = {crop_id for crop_id, held in zip(job.crop_ids, job.held_out, strict=True) if held}
-    assert barred == {e.crop_id for e in chosen.probes.examples if e.held_out} != set()
+    assert barred == {e.crop_id for e in chosen.evaluation_set.examples if e.held_out} != set()
     assert len(job.crop_ids) == len(barred) + 1
 
 

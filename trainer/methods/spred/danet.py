@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d, l1_loss
 from torchvision.models import mobilenet_v3_small
 
 from spred_reid.common.progress import Meter
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.methods.spred import transforms
 
 
@@ -53,13 +53,13 @@ class DANet(nn.Module):
         return 255 * painted.permute(0, 2, 3, 1)
 
     def learn(
-        self, pictures: Pictures, shape: tuple[int, int], rng: np.random.Generator, meter: Meter
+        self, dataset: TrackDataset, shape: tuple[int, int], rng: np.random.Generator, meter: Meter
     ) -> None:
         """Learn to restore these pictures' colours, over (count, size) batches."""
         optimiser = torch.optim.Adam(self.parameters(), lr=2e-4, betas=(0.0, 0.999))
-        viewer = transforms.Viewer(pictures, [transforms.shifted(pictures.size)])
+        viewer = transforms.Viewer(dataset, [transforms.shifted(dataset.size)])
         self.train()
-        for pixels in viewer.show(pictures.draw(rng.integers(len(pictures), size=shape), rng)):
+        for pixels in viewer.show(dataset.draw(rng.integers(len(dataset), size=shape), rng)):
             images = _as_images(pixels)
             l1_loss(self(recolour(images)), (images - self.mean) / self.std).backward()
             optimiser.step()

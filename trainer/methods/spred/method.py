@@ -14,7 +14,7 @@ from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import class_means, sharing
 from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.methods import losses
-from spred_reid.trainer.methods.base import Labelling, Lesson, Method
+from spred_reid.trainer.methods.base import Method, PseudoLabels, TrainingContext
 from spred_reid.trainer.methods.schedule import Round
 from spred_reid.trainer.methods.spred import drift, purification, transforms
 from spred_reid.trainer.methods.spred.schedule import LEARNING_RATE
@@ -26,25 +26,25 @@ class Spred(Method):
 
     def __init__(
         self,
-        lesson: Lesson,
+        context: TrainingContext,
         views_at: Callable[[Sequence[int]], list[transforms.View]],
         structure_weight: float,
     ) -> None:
-        super().__init__(lesson)
-        taught, network = lesson.evidence.taught, lesson.network
-        sizes = np.bincount(taught[taught != UNKNOWN])
+        super().__init__(context)
+        labels, network = context.constraints.labels, context.network
+        sizes = np.bincount(labels[labels != UNKNOWN])
         if (usable := np.count_nonzero(sizes > 1)) < 2:
             raise DeclinedError(
                 f"SPRED learns labelled people only, and needs two with two labelled tracks each; "
                 f"there are {usable}. Label more, or use the recipe `open`."
             )
         self._structure_weight = structure_weight
-        self._viewer = transforms.Viewer(lesson.pictures, views_at(lesson.pictures.size))
-        device = lesson.pictures.device
+        self._viewer = transforms.Viewer(context.dataset, views_at(context.dataset.size))
+        device = context.dataset.device
         self._prototypes = nn.Linear(network.encoder.width, len(sizes), bias=False, device=device)
         nn.init.normal_(self._prototypes.weight, std=0.001)
-        if lesson.past:
-            self._prototypes.weight.data = class_means(self._old_features, taught)
+        if context.teacher:
+            self._prototypes.weight.data = class_means(self._old_features, labels)
         self._optimiser = torch.optim.SGD(
             self._prototypes.parameters(), momentum=0.9, weight_decay=1e-4
         )
@@ -52,50 +52,50 @@ class Spred(Method):
         self._old_clusters = self._cluster_as_before()
 
     @torch.no_grad()
-    def label(self, round_: Round, previous: Ids) -> Labelling:
-        evidence, network = self.lesson.evidence, self.lesson.network
-        pooled = self.lesson.pool(network, round_.labelling_scale)
+    def make_pseudo_labels(self, round_: Round, previous: Ids) -> PseudoLabels:
+        constraints, network = self.context.constraints, self.context.network
+        pooled = self.context.pool(network, round_.labelling_scale)
         normalised = network.neck(pooled)
         candidates = in_blocks(
             lambda block: purification.nearest_prototype(self._prototypes(normalised[block])),
             normalised,
             self._prototypes.out_features,
         )
-        clusters = purification.cluster(pooled, evidence.camera_ids)
+        clusters = purification.cluster(pooled, constraints.camera_ids)
         classes = purification.purify(
-            evidence.taught, candidates.cpu().numpy(), clusters, self._old_clusters
+            constraints.labels, candidates.cpu().numpy(), clusters, self._old_clusters
         )
         features = normalize(normalised)
-        classes = evidence.honour(features, classes)
-        barred = sharing(evidence.without_absentees(features, clusters), evidence.held_out)
+        classes = constraints.honour(features, classes)
+        barred = sharing(constraints.without_absentees(features, clusters), constraints.held_out)
         barred |= classes >= self._prototypes.out_features
-        classes = np.where(barred, evidence.taught, classes)
-        return Labelling(
+        classes = np.where(barred, constraints.labels, classes)
+        return PseudoLabels(
             classes, features, np.where(barred | (classes != UNKNOWN), UNKNOWN, clusters)
         )
 
     def batches(
         self, round_: Round, classes: Ids, shape: tuple[int, int], rng: np.random.Generator
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        pictures, (count, size) = self.lesson.pictures, shape
-        self._classes = torch.as_tensor(classes, device=pictures.device)
-        endless = transforms.batches(classes, self.lesson.evidence.camera_ids, size, rng)
+        dataset, (count, size) = self.context.dataset, shape
+        self._classes = torch.as_tensor(classes, device=dataset.device)
+        endless = transforms.batches(classes, self.context.constraints.camera_ids, size, rng)
         rows = np.stack(list(islice(endless, count)))
-        pixels = self._viewer.show(pictures.draw(rows, rng))
-        return zip(torch.as_tensor(rows, device=pictures.device), pixels, strict=True)
+        pixels = self._viewer.show(dataset.draw(rows, rng))
+        return zip(torch.as_tensor(rows, device=dataset.device), pixels, strict=True)
 
     def loss(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor:
-        lesson, classes, size = self.lesson, self._classes[rows], len(rows)
-        pooled = lesson.pool_batch(lesson.network, pixels, scale)
-        logits = self._prototypes(lesson.network.neck(pooled))
+        context, classes, size = self.context, self._classes[rows], len(rows)
+        pooled = context.pool_batch(context.network, pixels, scale)
+        logits = self._prototypes(context.network.neck(pooled))
         parts = [
             cross_entropy(view_logits, classes) + losses.triplet_loss(view, classes)
             for view, view_logits in zip(pooled.split(size), logits.split(size), strict=True)
         ]
-        if past := lesson.past:
+        if teacher := context.teacher:
             with torch.no_grad():
-                old = normalize(lesson.pool_batch(past.network, pixels[:size], scale))
-            structure = losses.structure_loss(normalize(pooled[:size]), old, past.pooled_anchors)
+                old = normalize(context.pool_batch(teacher.network, pixels[:size], scale))
+            structure = losses.structure_loss(normalize(pooled[:size]), old, teacher.pooled_anchors)
             parts.append(self._structure_weight * structure)
         return torch.stack(parts).sum()
 
@@ -105,19 +105,19 @@ class Spred(Method):
         self._optimiser.zero_grad()
 
     def old_share(self) -> float:
-        return drift.old_share(self._old_features, self.lesson.pool(self.lesson.network))
+        return drift.old_share(self._old_features, self.context.pool(self.context.network))
 
     @cached_property
     def _old_features(self) -> Tensor:
         """By the network that the step started from, so first asked for before it trains."""
-        past = self.lesson.past
-        return self.lesson.pool(past.network if past else self.lesson.network)
+        teacher = self.context.teacher
+        return self.context.pool(teacher.network if teacher else self.context.network)
 
     def _cluster_as_before(self) -> Ids:
         """As the old network sees the crops, repainted in the colours that it knows."""
-        lesson, past = self.lesson, self.lesson.past
-        if past and (paint := past.painter):
-            pooled = lesson.embed(lambda pixels: past.network.pool(paint(pixels)))
+        context, teacher = self.context, self.context.teacher
+        if teacher and (paint := teacher.style_transfer):
+            pooled = context.embed(lambda pixels: teacher.network.pool(paint(pixels)))
         else:
             pooled = self._old_features
-        return purification.cluster(pooled, lesson.evidence.camera_ids)
+        return purification.cluster(pooled, context.constraints.camera_ids)

@@ -37,11 +37,11 @@ def overlap(labels: Ids, clusters: Ids) -> Floats:
     return np.where((labels == UNKNOWN) | (clusters == OUTLIER), 0, shares)
 
 
-def purify(taught: Ids, candidates: Ids, new_clusters: Ids, old_clusters: Ids) -> Ids:
+def purify(labels: Ids, candidates: Ids, new_clusters: Ids, old_clusters: Ids) -> Ids:
     """The labels, and those candidates that either clustering bears out."""
-    labels = np.where(taught == UNKNOWN, candidates, taught)
-    new, old = overlap(labels, new_clusters), overlap(labels, old_clusters)
-    return np.where((new > _NEW_OVERLAP) | (old > _OLD_OVERLAP), labels, taught)
+    proposed = np.where(labels == UNKNOWN, candidates, labels)
+    new, old = overlap(proposed, new_clusters), overlap(proposed, old_clusters)
+    return np.where((new > _NEW_OVERLAP) | (old > _OLD_OVERLAP), proposed, labels)
 
 
 def _sizes(groups: Ids) -> Ids:

@@ -18,7 +18,8 @@ def paper_schedule(*, first_step: bool) -> Schedule:
             scale=1,
             labelling_scale=1,
             # A refresh is first used in the next epoch, so earlier ones would never be.
-            relabels=epoch % _REFRESH_EVERY == 0 and epoch >= _PSEUDO_LABELS_FROM - _REFRESH_EVERY,
+            refreshes_pseudo_labels=epoch % _REFRESH_EVERY == 0
+            and epoch >= _PSEUDO_LABELS_FROM - _REFRESH_EVERY,
             learns_from="labels" if epoch < _PSEUDO_LABELS_FROM else "earlier",
             number=epoch,
         )

@@ -13,7 +13,7 @@ from torchvision.transforms.v2 import functional
 
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.classes import members
-from spred_reid.trainer.data.dataset import Pictures
+from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.data.sampler import CROPS_PER_PERSON
 
 View = Callable[[Tensor], Tensor]
@@ -78,10 +78,10 @@ def batches(classes: Ids, camera_ids: Ids, size: int, rng: np.random.Generator) 
 class Viewer(Dataset[Tensor]):
     """Draws views of frames. Beside a GPU it does so in other processes, to keep up."""
 
-    def __init__(self, pictures: Pictures, views: Sequence[View]) -> None:
-        self._pictures, self._views = pictures, views
+    def __init__(self, dataset: TrackDataset, views: Sequence[View]) -> None:
+        self._dataset, self._views = dataset, views
         self._plan: list[list[int]] = []
-        workers = min(8, os.cpu_count() or 1) if pictures.device.type == "cuda" else 0
+        workers = min(8, os.cpu_count() or 1) if dataset.device.type == "cuda" else 0
         self._loader = DataLoader(
             self,
             batch_sampler=self._plan,
@@ -92,14 +92,14 @@ class Viewer(Dataset[Tensor]):
         )
 
     def __getitem__(self, index: int) -> Tensor:
-        picture = self._pictures.read([index])[0].permute(2, 0, 1)
+        picture = self._dataset.read([index])[0].permute(2, 0, 1)
         return torch.stack([view(picture).permute(1, 2, 0) for view in self._views])
 
     def show(self, frames: Ids) -> Iterator[Tensor]:
         """For each row of (count, B) frames, (views x B, H, W, 3) pixels, view after view."""
         self._plan[:] = frames.tolist()
         for pixels in self._loader:
-            yield pixels.to(self._pictures.device, non_blocking=True).transpose(0, 1).flatten(0, 1)
+            yield pixels.to(self._dataset.device, non_blocking=True).transpose(0, 1).flatten(0, 1)
 
 
 def _distort(picture: Tensor) -> Tensor:
