@@ -6,7 +6,6 @@ x-storage-keys: &storage-keys
   AWS_SECRET_ACCESS_KEY: ${STORAGE_PASSWORD:?Put STORAGE_PASSWORD in .env, as letters and digits}
 
 x-spred: &spred
-  build: .
   restart: unless-stopped
   environment:
     <<: *storage-keys
@@ -25,11 +24,13 @@ x-spred: &spred
 services:
   server:
     <<: *spred
+    build: {context: ., target: server}
     deploy: {replicas: 2}
     ports: ["127.0.0.1:8000-8001:8000"]
 
   worker:
     <<: *spred
+    build: {context: ., target: full}
     command: [worker]
     init: true
     healthcheck: {disable: true}
@@ -61,15 +62,26 @@ services:
       seaweedfs: {condition: service_healthy}
 
   milvus:
-    image: milvusdb/milvus:v2.6.4
+    image: milvusdb/milvus:v3.0.6  # the same line as pymilvus
     restart: unless-stopped
     command: [milvus, run, standalone]
     environment:
       DEPLOY_MODE: STANDALONE
       ETCD_USE_EMBED: "true"
       ETCD_DATA_DIR: /var/lib/milvus/etcd
+      ETCD_CONFIG_PATH: /milvus/configs/embedEtcd.yaml
       COMMON_STORAGETYPE: local
+    configs: [{source: etcd, target: /milvus/configs/embedEtcd.yaml}]
     healthcheck: {test: [CMD, curl, -f, "http://localhost:9091/healthz"], interval: 5s, retries: 36}
     volumes: [milvus:/var/lib/milvus]
+
+configs:
+  etcd:  # Without compaction, etcd keeps every revision until it is full and Milvus stops.
+    content: |
+      listen-client-urls: http://127.0.0.1:2379
+      advertise-client-urls: http://127.0.0.1:2379
+      quota-backend-bytes: 4294967296
+      auto-compaction-mode: revision
+      auto-compaction-retention: "1000"
 
 volumes: {worker: {}, postgres: {}, seaweedfs: {}, milvus: {}}

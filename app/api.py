@@ -62,7 +62,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.live, app.state.metrics = live, Metrics(live)
     settings = installation.settings
     # One more than the cores keeps them fed. A GPU and Milvus make each wait, so take more.
-    waits = settings.milvus_url or uses_gpu(settings)
+    waits = settings.milvus_url or uses_gpu(settings, "onnxruntime")
     at_once = (4 if waits else 1) * settings.usable_cores + 1
     app.state.queue = Queue(at_once, settings.max_waiting_queries)
     for router in ROUTERS:

@@ -13,10 +13,10 @@ from baseline import Gallery
 from harness import seconds
 from synthetic import CAMERAS, Crowd
 
-from spred_reid.indexer.embedder import has_gpu
 from spred_reid.indexer.index import Filter
 from spred_reid.indexer.local import LocalIndex
 from spred_reid.indexer.shortlist import Compressed, Flat
+from spred_reid.service.device import cuda_fault
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 
@@ -39,7 +39,7 @@ def main(crops: int) -> None:
     askers = {"present": crowd.sightings(QUERIES), "absent": crowd.strangers(QUERIES)}
     truth = {who: vectors @ queries.T for who, queries in askers.items()}
     baseline, feature = Gallery(len(rows)), np.ones(2048, np.float32)
-    for shortlist in [Compressed, Flat.on_gpu] if has_gpu() else [Compressed]:
+    for shortlist in [Compressed] if cuda_fault("faiss") else [Compressed, Flat.on_gpu]:
         index = LocalIndex(vectors.shape[1], shortlist)
         taken = seconds(partial(index.add, [(rows, vectors, cameras, times)]))
         print(f"{index.kind}: {len(index)} crops, built in {taken:.1f} s")

@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from spred_reid.common.errors import StoreUnavailableError
 
 KEY = re.compile(r"(crops|releases)/[0-9a-f]{2}/[0-9a-f]{32}")
 _REQUESTS_AT_ONCE = 16
+_LONGEST_TRANSFER, _LONGEST_STALL = timedelta(hours=1), timedelta(seconds=30)
 
 
 class Blobs:
@@ -25,8 +26,13 @@ class Blobs:
         self._store: LocalStore | S3Store
         with self._reached():
             if isinstance(place, str):
-                patience = timedelta(seconds=20)
-                self._store = S3Store.from_url(place, retry_config={"retry_timeout": patience})
+                # `timeout` covers a whole body, so it is long, and `read_timeout` catches a stall.
+                # Retries are bounded by count, since a time limit also forbids resuming a download.
+                self._store = S3Store.from_url(
+                    place,
+                    client_options={"timeout": _LONGEST_TRANSFER, "read_timeout": _LONGEST_STALL},
+                    retry_config={"max_retries": 4, "retry_timeout": _LONGEST_TRANSFER},
+                )
             else:
                 self._store = LocalStore(place, mkdir=True)
 
@@ -54,8 +60,8 @@ class Blobs:
                 _sync(self.place / part)
 
     def get(self, key: str) -> bytes | None:
-        """None when there is no such blob."""
-        with self._reached(), suppress(FileNotFoundError):
+        """Return None when the store is there and has no such blob."""
+        with self._reached(), self._may_be_absent(key):
             return bytes(self._store.get(key).bytes())
         return None
 
@@ -69,7 +75,7 @@ class Blobs:
             return [whole[start : start + size] for start, size in spans]
 
     def delete(self, key: str) -> None:
-        with self._reached(), suppress(FileNotFoundError):
+        with self._reached(), self._may_be_absent(key):
             self._store.delete(key)
 
     def listing(self) -> Iterator[str]:
@@ -83,6 +89,17 @@ class Blobs:
             return list(map(call, items))
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             return list(pool.map(call, items))
+
+    @contextmanager
+    def _may_be_absent(self, key: str) -> Iterator[None]:
+        """A missing bucket raises the same error as a missing blob, but it cannot be listed."""
+        try:
+            yield
+        except FileNotFoundError:
+            if isinstance(self.place, str):
+                self._store.list_with_delimiter(key)
+            else:
+                self.place.stat()
 
     @contextmanager
     def _reached(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Table,
     create_engine,
     event,
+    exc,
     func,
     insert,
     inspect,
@@ -25,6 +26,7 @@ from sqlalchemy import (
     update,
 )
 from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.tables import REVISION, head
@@ -47,15 +49,27 @@ class Head(NamedTuple):
     """Of this catalogue. A restore changes it."""
 
 
+class _Pool(QueuePool):
+    def connect(self) -> PoolProxiedConnection:
+        try:
+            return super().connect()
+        except exc.TimeoutError as error:
+            raise StoreUnavailableError(
+                "Every connection to the database is in use. Try again, or add a server."
+            ) from error
+
+
 class Database:
     """SQLite or PostgreSQL. One that cannot be reached raises StoreUnavailableError."""
 
     def __init__(self, url: URL) -> None:
         self.embedded = url.get_backend_name() == "sqlite"
         self._engine = create_engine(
-            url,
+            url if self.embedded else url.set(query={"connect_timeout": "10", **url.query}),
+            poolclass=_Pool,
             pool_size=8,
-            max_overflow=-1,
+            # PostgreSQL allows 100 connections by default, and all processes share them.
+            max_overflow=-1 if self.embedded else 12,
             pool_pre_ping=not self.embedded,
             hide_parameters=True,  # errors are logged, and parameters hold names and vectors
         )

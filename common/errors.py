@@ -67,8 +67,8 @@ class TrainerKilledError(TrainingError):
 
 
 class NoCudaError(ReidError):
-    def __init__(self) -> None:
+    def __init__(self, runtime: str, reason: str) -> None:
         super().__init__(
-            "CUDA was asked for, but ONNX Runtime cannot use it here. "
-            "Check the NVIDIA driver with nvidia-smi, or set SPRED_DEVICE=auto."
+            f"CUDA was asked for, but {runtime} cannot use it here. {reason} "
+            "Check with nvidia-smi that the driver is 580 or later, or set SPRED_DEVICE=auto."
         )

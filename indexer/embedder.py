@@ -1,11 +1,12 @@
 """Run an exported graph with ONNX Runtime."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -18,14 +19,25 @@ from spred_reid.indexer.arrays import Pixels, Vectors
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _GPU_BATCH = 128
+_OUT_OF_MEMORY = re.compile("Failed to allocate|out of memory|Available memory|ALLOC_FAILED")
 _DECODERS = 6  # more threads that only decode would just contend for the interpreter
 
 
-def has_gpu() -> bool:
-    """Whether a CUDA device is present. ONNX Runtime lists its CUDA provider even without one."""
-    import faiss
-
-    return bool(faiss.get_num_gpus())
+def open_session(graph: bytes, *, on_gpu: bool, threads: int) -> Any:
+    """Load an ONNX model on the device asked for. Left alone, the runtime would use the CPU."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Spin between the operators of a run, but leave the cores alone between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    providers: list[Any] = [_CPU]
+    if on_gpu:
+        onnxruntime.preload_dlls()
+        # The default times every algorithm again for each new batch size.
+        providers.insert(0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
+    session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
+    if on_gpu and session.get_providers()[0] != _CUDA:
+        raise NoCudaError("onnxruntime", "Its CUDA provider did not load.")
+    return session
 
 
 class Embedder:
@@ -35,25 +47,10 @@ class Embedder:
     activations per run, so a vector would depend on its neighbours.
     """
 
-    def __init__(
-        self, graph: bytes, *, device: Literal["auto", "cpu", "cuda"], cores: int, threads: int = 1
-    ) -> None:
-        """A run takes `threads`; `embed_files` fills `cores` with runs."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        # Spin between the operators of a run, but leave the cores alone between runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers: list[Any] = [_CPU]
-        if device != "cpu" and has_gpu():
-            onnxruntime.preload_dlls()
-            # The default times every algorithm again for each new batch size.
-            providers.insert(0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
-        self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
-        self._session.disable_fallback()
+    def __init__(self, graph: bytes, *, on_gpu: bool, cores: int, threads: int = 1) -> None:
+        """One run takes `threads`, and `embed_files` fills `cores` with runs."""
+        self._session, self.on_gpu = open_session(graph, on_gpu=on_gpu, threads=threads), on_gpu
         self.provider: str = self._session.get_providers()[0]
-        self.on_gpu = self.provider == _CUDA
-        if device == "cuda" and not self.on_gpu:
-            raise NoCudaError
         _, height, width, _ = self._session.get_inputs()[0].shape
         self.size = (height, width)
         notes = self._session.get_modelmeta().custom_metadata_map
@@ -89,7 +86,15 @@ class Embedder:
         return np.concatenate(vectors)
 
     def run(self, pixels: Pixels) -> Vectors:
-        """From (B, H, W, 3) to (B, D). Bytes go to the device, and only vectors come back."""
+        """Embed (B, H, W, 3) pixels as (B, D), in halves if the device has too little memory."""
+        try:
+            return self._run_whole(pixels)
+        except Exception as error:  # The runtime has no exception type for it.
+            if len(pixels) == 1 or not _OUT_OF_MEMORY.search(str(error)):
+                raise
+        return np.concatenate([self.run(half) for half in np.array_split(pixels, 2)])
+
+    def _run_whole(self, pixels: Pixels) -> Vectors:
         binding = self._session.io_binding()
         binding.bind_cpu_input("pixels", pixels)
         binding.bind_output("vectors", "cuda" if self.on_gpu else "cpu")

@@ -47,5 +47,8 @@ class Index(Protocol):
     def remove(self, crop_ids: Collection[int]) -> None:
         """Hide crops from every later search; unknown ids are ignored."""
 
+    def settle(self) -> None:
+        """Wait until searches use the index as it will be served, with nothing still to build."""
+
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         """The k qualifying crops nearest to a (D,) query, or all of them when there are fewer."""

@@ -93,6 +93,9 @@ class LocalIndex:
         else:
             self._publish(replace(now, present=present))
 
+    def settle(self) -> None:
+        """Every change here is complete when it returns."""
+
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         now = self._now
         qualifies = _qualifying(now, only)

@@ -1,5 +1,6 @@
 """An index that many servers share: one Milvus collection for each release."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import batched
@@ -106,6 +107,19 @@ class MilvusIndex:
         for part in batched(crop_ids, _ROWS_AT_ONCE):
             with self._reached():
                 self._client.delete(self._name, ids=list(part), timeout=_BULK_PATIENCE)
+
+    def settle(self) -> None:
+        """Milvus scans new rows exactly until they are flushed and their graph is built."""
+        deadline = time.monotonic() + _BULK_PATIENCE
+        with self._reached():
+            self._client.flush(self._name, timeout=_BULK_PATIENCE)
+            while self._client.describe_index(self._name, "vector", _PATIENCE)[
+                "pending_index_rows"
+            ]:
+                if time.monotonic() > deadline:
+                    raise MilvusException(message="it has not built the index within an hour")
+                time.sleep(0.5)
+            self._client.refresh_load(self._name, timeout=_BULK_PATIENCE)
 
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         condition = _expression(only)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Protocol, Self
 
@@ -14,6 +15,7 @@ _VALUES_PER_CODE = 4
 _TRAINING_ROWS = 4096
 _ROWS_AT_ONCE = 16_384
 _EFFECT_KEPT = 0.997
+_SHARDS, _MOST_FROM_A_SHARD = 16, 2048
 
 
 class Shortlist(Protocol):
@@ -24,7 +26,7 @@ class Shortlist(Protocol):
         """With the rows added that it lacks. Searches of the one it came from stay safe."""
 
     def nearest(self, query: Vectors, count: int) -> tuple[Vectors, Ids]:
-        """Rough scores and rows, best first. `count` is at most `longest`, and the rows held."""
+        """Return up to `count` rough scores and rows, best first. It is at most `longest`."""
 
 
 class Compressed:
@@ -64,30 +66,41 @@ class Compressed:
 
 
 class Flat:
-    """Every vector in full, which suits a GPU. There faiss allows one call at a time."""
+    """Every vector in full, which suits a GPU. There faiss allows one call at a time.
+
+    A GPU index gives at most 2,048 results, so the rows are dealt in turn to several of them.
+    """
 
     kind = "faiss flat with rescoring, on the GPU"
-    longest = 2048
+    longest = _SHARDS * _MOST_FROM_A_SHARD // 2
 
-    def __init__(self, empty: Any) -> None:
-        self._index, self._lock = empty, threading.Lock()
+    def __init__(self, new_shard: Callable[[], Any]) -> None:
+        self._shards, self._lock = [new_shard() for _ in range(_SHARDS)], threading.Lock()
 
     @classmethod
     def on_gpu(cls, vectors: Halves) -> Self:
-        gpu: Any = faiss  # its stubs describe the CPU build
+        gpu: Any = faiss  # Its stubs describe the CPU build.
         resources, config = gpu.StandardGpuResources(), gpu.GpuIndexFlatConfig()
-        resources.setTempMemory(2**28)  # it would take a share of the card that training needs
+        resources.setTempMemory(2**28)  # It would take a share of the card that training needs.
         config.useFloat16 = True
-        return cls(gpu.GpuIndexFlatIP(resources, vectors.shape[1], config))
+        return cls(lambda: gpu.GpuIndexFlatIP(resources, vectors.shape[1], config))
 
     def covering(self, vectors: Halves) -> Self:
-        for start in range(self._index.ntotal, len(vectors), _ROWS_AT_ONCE):
-            block = vectors[start : start + _ROWS_AT_ONCE].astype(np.float32)
-            with self._lock:
-                self._index.add(block)
+        for number, shard in enumerate(self._shards):
+            own = vectors[number::_SHARDS]
+            for start in range(shard.ntotal, len(own), _ROWS_AT_ONCE):
+                block = own[start : start + _ROWS_AT_ONCE].astype(np.float32)
+                with self._lock:
+                    shard.add(block)
         return self
 
     def nearest(self, query: Vectors, count: int) -> tuple[Vectors, Ids]:
+        each = -(-2 * count // _SHARDS)  # twice a fair share
         with self._lock:
-            scores, rows = self._index.search(query[None], count)
-        return scores[0], rows[0]
+            found = [shard.search(query[None], each) for shard in self._shards]
+        scores, places = (np.concatenate(part) for part in zip(*found, strict=True))
+        rows = places * _SHARDS + np.arange(_SHARDS)[:, None]
+        # Below the last score of any one shard, that shard may hold rows that it did not list.
+        sure = (places >= 0) & (scores >= scores[:, -1].max())
+        best = np.argsort(-scores[sure], kind="stable")[:count]
+        return scores[sure][best], rows[sure][best]

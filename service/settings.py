@@ -1,13 +1,13 @@
 """Settings, from SPRED_* variables or from spred.toml in the working directory."""
 
 import base64
-import os
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
+import loky
 from cronsim import CronSim, CronSimError
 from pydantic import (
     Field,
@@ -105,8 +105,8 @@ class Settings(BaseSettings):
 
     @property
     def usable_cores(self) -> int:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-        return self.cores or allowed or os.cpu_count() or 1
+        """Unless it is set, as many as the CPU affinity and a container's quota allow."""
+        return self.cores or int(loky.cpu_count())
 
     @property
     def webhook_key(self) -> bytes:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -29,6 +30,8 @@ def made_once(tmp_path_factory, worker_id):
     """Give a folder that a function fills, once for all of the test processes."""
     own = tmp_path_factory.getbasetemp()
     shared = own if worker_id == "master" else own.parent
+    if kept := os.environ.get("TEST_FIXTURES"):  # a folder that keeps them from run to run
+        (shared := Path(kept)).mkdir(exist_ok=True)
 
     def make(name, fill):
         folder, done = shared / name, shared / f"{name}.done"

@@ -51,7 +51,7 @@ class Job:
     """When the whole update should be over, in seconds since the epoch."""
     gallery_crops: int = 0
     """How many crops the caller will embed before then."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["cpu", "cuda"] = "cpu"
     effort: Effort | None = None
     iterations: int | None = None
     learning_rate: float | None = None

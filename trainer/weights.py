@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import httpx2
 from huggingface_hub import hf_hub_download
 
 from spred_reid.common.errors import TrainingError
@@ -27,10 +28,10 @@ def locate(name: str, folder: str | None) -> Path:
         return path
     try:
         return Path(hf_hub_download(SOURCES[name], "model.safetensors"))
-    except OSError as error:
+    except (OSError, httpx2.HTTPError) as error:  # The second is for a download cut short.
         raise TrainingError(
             f"Cannot get the pretrained weights {SOURCES[name]} from huggingface.co ({error}). "
-            "Run `spred-reid weights FOLDER` on a machine that can, and set SPRED_WEIGHTS_DIR."
+            "Try again, or run `spred-reid weights FOLDER` elsewhere and set SPRED_WEIGHTS_DIR."
         ) from error
 
 

@@ -66,6 +66,8 @@ def doctor(json: Json = False) -> None:
     if json:
         terminal.print_json(diagnosis)
     else:
+        for choice in diagnosis.runtimes:
+            out.print(f"{choice.runtime} uses {choice.device}. {choice.reason}", soft_wrap=True)
         for finding in diagnosis.findings:
             out.print(
                 f"{'Mended' if finding.mended else 'NOT MENDED'}: {finding.problem}", soft_wrap=True

@@ -23,7 +23,7 @@ def serve(
     # A bad setting should fail here, in a sentence, and not in each worker.
     settings = terminal.open_installation().settings
     if settings.device == "cuda":
-        uses_gpu(settings)
+        uses_gpu(settings, "onnxruntime")
     with tempfile.TemporaryDirectory(prefix="spred-metrics-") as shared:
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
@@ -42,11 +42,12 @@ def serve(
 def worker() -> None:
     """Run the updates that servers with SPRED_USE_WORKER queue."""
     from spred_reid.app.scheduler import start_scheduler
-    from spred_reid.service.device import uses_gpu
+    from spred_reid.service.device import JOBS, uses_gpu
     from spred_reid.service.updates.worker import work
 
     installation = terminal.open_installation()
-    uses_gpu(installation.settings)  # fails now, and not at night, if CUDA is demanded and absent
+    for runtime in JOBS:  # If CUDA is demanded and does not work, fail now and not at night.
+        uses_gpu(installation.settings, runtime)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C
     start_scheduler(installation.used_by("system"), nightly=False)
     work(installation.used_by("system"))

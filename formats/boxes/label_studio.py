@@ -92,11 +92,13 @@ def _picture(task: _Task) -> str:
     if not re.match(r"/|\w+://", found[0]):
         return found[0]
     url = urlsplit(found[0])
-    if local := parse_qs(url.query).get("d"):
+    query, path = parse_qs(url.query), unquote(url.path)
+    if local := query.get("d"):
         return local[0]
-    path = unquote(url.path)
-    # An upload loses its folders.
-    return path.rpartition("/")[2] if path.startswith("/data/upload/") else path.lstrip("/")
+    # An upload loses its folders. Label Studio serves it from either of two addresses.
+    if uploaded := query.get("filepath", [path] if path.startswith("/data/upload/") else []):
+        return uploaded[0].rpartition("/")[2]
+    return path.lstrip("/")
 
 
 def _regions(results: list[_Result], field: str | None) -> list[tuple[Box | None, str | None]]:

@@ -1,14 +1,16 @@
 """Keep a release's index in step with the catalogue, of which it is only a cache."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from spred_reid.catalog import crops, embeddings, releases
 from spred_reid.catalog.database import Database
+from spred_reid.indexer.arrays import Halves
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.index import Index
 from spred_reid.indexer.local import LocalIndex
-from spred_reid.indexer.shortlist import Compressed, Flat
+from spred_reid.indexer.shortlist import Compressed, Flat, Shortlist
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
 if TYPE_CHECKING:
@@ -81,7 +83,9 @@ def open_index(
     database = installation.database
     if milvus := installation.milvus:
         return SharedIndexSync(database, release_id, milvus, embedder.dimensions)
-    shortlist = None if once else Flat.on_gpu if embedder.on_gpu else Compressed
+    shortlist: Callable[[Halves], Shortlist] | None = None
+    if not once:
+        shortlist = Flat.on_gpu if uses_gpu(installation.settings, "faiss") else Compressed
     return IndexSync(database, release_id, LocalIndex(embedder.dimensions, shortlist))
 
 

@@ -9,6 +9,7 @@ from spred_reid.catalog import embeddings, packs, releases, updates
 from spred_reid.common.errors import ReidError
 from spred_reid.common.progress import Meter, Report, quiet
 from spred_reid.common.times import now
+from spred_reid.service import device
 from spred_reid.service.access import audit
 from spred_reid.service.gallery.backfill import Backfill
 from spred_reid.service.installation import Installation
@@ -27,6 +28,7 @@ class Diagnosis(BaseModel):
     healthy: bool
     """Whether nothing is left that needs a person."""
     findings: list[Finding]
+    runtimes: list[device.Choice]
 
 
 def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
@@ -43,7 +45,11 @@ def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
     if (log := audit.verify(installation)).broken_at:
         problem = f"Record {log.broken_at} of the audit log was changed or removed. Investigate."
         findings.append(Finding(problem=problem, mended=False))
-    return Diagnosis(healthy=all(finding.mended for finding in findings), findings=findings)
+    return Diagnosis(
+        healthy=all(finding.mended for finding in findings),
+        findings=findings,
+        runtimes=device.survey(installation.settings),
+    )
 
 
 def _databases(installation: Installation) -> Iterator[Finding]:

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from spred_reid.catalog import crops, updates
 from spred_reid.common.errors import ReidError, StoreUnavailableError
 from spred_reid.common.times import now
-from spred_reid.service.device import uses_gpu
+from spred_reid.service import device
+from spred_reid.service.device import Choice
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.updates import requests, schedule
@@ -29,6 +30,8 @@ class Status(BaseModel):
     version: str
     release: int | None
     device: str
+    runtimes: list[Choice]
+    """Where each runtime computes on the machine that answers, and why."""
     catalogue: str
     blobs: str
     serving: Serving | None
@@ -53,17 +56,17 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
         StoreUnavailableError,
     ):  # none is live, or the warnings say why it will not load
         gallery = None
-    on_gpu = gallery.embedder.on_gpu if gallery else uses_gpu(settings)
+    on_gpu = gallery.embedder.on_gpu if gallery else device.uses_gpu(settings, "onnxruntime")
     failure = live.load_failure
     warnings = [str(failure)] if failure else []
-    if settings.device == "auto" and not on_gpu:
-        warnings.append("No usable CUDA device was found, so everything runs on the CPU.")
+    warnings += device.warnings(settings)
     if last and last.state == "queued" and last.heartbeat_at is None:
         warnings.append(f"Update {last.id} waits for `spred-reid worker` to take it.")
     return Status(
         version=version("spred-reid"),
         release=gallery.release.id if gallery else None,
         device="cuda" if on_gpu else "cpu",
+        runtimes=device.survey(settings),
         catalogue="sqlite" if installation.database.embedded else "postgresql",
         blobs="s3" if settings.blob_url else "folder",
         serving=Serving(

@@ -20,6 +20,7 @@ from spred_reid.service.updates import schedule
 
 _NEWS = timedelta(days=1)  # older updates are not announced to a webhook that has just been set
 _LATE = timedelta(minutes=30)
+_TIMEOUT = 20  # seconds, which is less than the wait before the first retry
 _log = structlog.get_logger()
 
 Noticed = dict[str, tuple[str, dict[str, Any]]]
@@ -83,7 +84,8 @@ def _send(event: Event, settings: Settings) -> bool:
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
     try:
-        httpx2.post(str(settings.webhook_url), content=body, headers=headers).raise_for_status()
+        url = str(settings.webhook_url)
+        httpx2.post(url, content=body, headers=headers, timeout=_TIMEOUT).raise_for_status()
     except httpx2.HTTPError as error:
         # Not its message, which holds the URL and so perhaps a token.
         status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None

@@ -136,6 +136,7 @@ def _index_gate(installation: Installation, release: Release, through: int) -> G
     """Load the release as a server would, and check its index against the stored vectors."""
     change = installation.database.head().change
     index = Gallery(installation, release.id).index
+    index.settle()
     with installation.database.read() as connection:
         missing = len(embeddings.missing(connection, release.id, through=through))
         stored = embeddings.added_between(connection, release.id, 0, change)

@@ -38,7 +38,7 @@ def load(installation: Installation, release: Release, name: str) -> bytes:
 
 def graph(installation: Installation, release: Release) -> bytes:
     """The one that suits this machine."""
-    on_gpu = "gpu_graph" in release.files and uses_gpu(installation.settings)
+    on_gpu = "gpu_graph" in release.files and uses_gpu(installation.settings, "onnxruntime")
     return load(installation, release, "gpu_graph" if on_gpu else "graph")
 
 
@@ -46,4 +46,5 @@ def embedder(installation: Installation, source: Release | bytes, threads: int =
     """Load a release's graph, or a graph that is not yet a release."""
     settings = installation.settings
     data = graph(installation, source) if isinstance(source, Release) else source
-    return Embedder(data, device=settings.device, cores=settings.usable_cores, threads=threads)
+    on_gpu = uses_gpu(settings, "onnxruntime")
+    return Embedder(data, on_gpu=on_gpu, cores=settings.usable_cores, threads=threads)

@@ -50,10 +50,16 @@ def choose(
         return Graphs({name: path}, embedder, parity)
 
     cores = settings.usable_cores
-    cpu = fastest("graph", quantize.to_int8, lambda g: Embedder(g, device="cpu", cores=cores))
-    if not uses_gpu(settings):
+    cpu = fastest("graph", quantize.to_int8, lambda g: Embedder(g, on_gpu=False, cores=cores))
+    if not uses_gpu(settings, "onnxruntime"):
         return cpu
-    gpu = fastest("gpu_graph", quantize.to_float16, lambda g: artifacts.embedder(installation, g))
+    try:
+        gpu = fastest(
+            "gpu_graph", quantize.to_float16, lambda g: Embedder(g, on_gpu=True, cores=cores)
+        )
+    except Exception as error:  # The runtime's errors share no base, and training must not be lost.
+        note(f"The GPU could not run the model, so the release has only the CPU's. {error}")
+        return cpu
     detail = f"{gpu.parity.detail} {cpu.parity.detail}"
     parity = Gate(name="parity", passed=gpu.parity.passed and cpu.parity.passed, detail=detail)
     return Graphs(cpu.paths | gpu.paths, gpu.embedder, parity)

@@ -124,7 +124,9 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
             -crops[-1].crop_id,
         ),
     )
-    chosen = ranked[: settings.max_pending_crops or (200_000 if uses_gpu(settings) else 20_000)]
+    chosen = ranked[
+        : settings.max_pending_crops or (200_000 if uses_gpu(settings, "torch") else 20_000)
+    ]
     track_keys = {crops[0].track_key for crops in chosen}
     return Inputs(
         settings=settings,

@@ -6,16 +6,18 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import batched
 from pathlib import Path
 
 import numpy as np
 
 from spred_reid.catalog import crops, examples
-from spred_reid.common.errors import DeclinedError, ReidError, TrainerKilledError
+from spred_reid.common.errors import DeclinedError, ReidError, TrainerKilledError, TrainingError
 from spred_reid.common.progress import Report
 from spred_reid.common.times import now
 from spred_reid.service import deadline
+from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 from spred_reid.service.storage.image_store import crop_images
@@ -69,7 +71,7 @@ def describe(
         checkpoint=str(settings.checkpoint) if settings.checkpoint else None,
         deadline=end.timestamp() if end else None,
         gallery_crops=gallery_crops,
-        device=settings.device,
+        device="cuda" if uses_gpu(settings, "torch") else "cpu",
         effort=settings.effort,
         iterations=settings.iterations,
         learning_rate=settings.learning_rate,
@@ -108,6 +110,11 @@ def run_stage(
     stage: Stage, workspace: Workspace, *arguments: str, report: Report, note: Callable[[str], None]
 ) -> None:
     """A crash or an out-of-memory kill in the child surfaces as an error here, and nothing more."""
+    if not find_spec("torch"):
+        raise TrainingError(
+            "This is the small server install, which cannot train. Set SPRED_USE_WORKER=true and "
+            "run `spred-reid worker` from the full install."
+        )
     command = [
         sys.executable,
         "-P",

@@ -7,8 +7,9 @@ import torch
 from PIL import Image
 
 from spred_reid.indexer import quantize
-from spred_reid.indexer.embedder import Embedder, has_gpu
+from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.query_embedder import Batcher, QueryEmbedder
+from spred_reid.service.device import cuda_fault
 from spred_reid.trainer.models.backbones import Backbone
 from spred_reid.trainer.models.export import Served, export
 from spred_reid.trainer.models.network import Network
@@ -39,10 +40,10 @@ def exported(tmp_path_factory):
     ("precision", "least"), [("float32", 0.99999), ("float16", 0.9999), ("int8", 0.995)]
 )
 def test_every_graph_agrees_with_torch(exported, device, precision, least):
-    if device == "cuda" and not has_gpu():
-        pytest.skip("there is no CUDA device")
+    if device == "cuda" and (fault := cuda_fault("onnxruntime")):
+        pytest.skip(fault)
     folder, reference = exported
-    embedder = Embedder((folder / precision).read_bytes(), device=device, cores=2)
+    embedder = Embedder((folder / precision).read_bytes(), on_gpu=device == "cuda", cores=2)
     assert (embedder.precision, embedder.on_gpu) == (precision, device == "cuda")
     assert np.sum(embedder.embed_files(FILES) * reference, axis=1).min() > least
     embedder.batched = True
@@ -51,7 +52,7 @@ def test_every_graph_agrees_with_torch(exported, device, precision, least):
 
 def test_a_query_gets_one_vector_however_many_others_there_are(exported):
     graph, image = (exported[0] / "int8").read_bytes(), Image.fromarray(PIXELS[0])
-    queries = QueryEmbedder(lambda n: Embedder(graph, device="cpu", cores=2, threads=n), cores=2)
+    queries = QueryEmbedder(lambda n: Embedder(graph, on_gpu=False, cores=2, threads=n), cores=2)
     alone = queries.embed(image)
     with ThreadPoolExecutor(4) as pool:
         crowded = list(pool.map(lambda n: queries.embed(image, busy=n % 2), range(40)))

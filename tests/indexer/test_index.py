@@ -8,14 +8,23 @@ import numpy as np
 import pytest
 
 from spred_reid.common.errors import StoreUnavailableError
-from spred_reid.indexer.embedder import has_gpu
 from spred_reid.indexer.index import Filter
 from spred_reid.indexer.local import LocalIndex
 from spred_reid.indexer.recall import recall_at_10
 from spred_reid.indexer.shortlist import Compressed, Flat
+from spred_reid.service.device import cuda_fault
 from support import service, unit_rows
 
 WIDTH = 64
+
+
+class LikeAGpuIndex(faiss.IndexFlatIP):
+    def __init__(self):
+        super().__init__(WIDTH)
+
+    def search(self, queries, k):
+        assert k <= 2048, "faiss refuses more on a GPU"
+        return super().search(queries, k)
 
 
 @pytest.fixture(params=["exact", "compressed", "flat", "gpu", "milvus"])
@@ -28,12 +37,12 @@ def index(request):
         yield MilvusIndex(milvus, name)
         milvus.drop(name)
         return
-    if request.param == "gpu" and not has_gpu():
-        pytest.skip("there is no CUDA device")
+    if request.param == "gpu" and (fault := cuda_fault("faiss")):
+        pytest.skip(fault)
     shortlist = {
         "exact": None,
         "compressed": Compressed,
-        "flat": lambda _: Flat(faiss.IndexFlatIP(WIDTH)),
+        "flat": lambda _: Flat(LikeAGpuIndex),
         "gpu": Flat.on_gpu,
     }[request.param]
     yield LocalIndex(WIDTH, shortlist, exact_up_to=1000)

@@ -75,12 +75,6 @@ def test_one_person_is_declined_with_the_counts(tmp_path, street):
         learn(tmp_path, street, crops=12, person_ids=[1] * 12)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
-def test_asking_for_absent_cuda_fails_loudly(tmp_path, street):
-    with pytest.raises(TrainingError, match="CUDA was asked for"):
-        learn(tmp_path, street, device="cuda")
-
-
 def test_spred_learns_right_labels_for_unlabelled_crops(tmp_path, street):
     truth, labelled = np.arange(240) // 6, np.arange(240) % 6 < 3
     labels = np.where(labelled, truth, UNKNOWN).tolist()

@@ -59,7 +59,7 @@ def choose(
 def random_pairs(vectors: Tensor, camera_ids: Ids, rng: np.random.Generator) -> Pairs:
     """Random tracks, each with its nearest in another camera."""
     cameras = torch.as_tensor(camera_ids, device=vectors.device)
-    rows = rng.permutation(len(vectors))[:MOST]
+    rows: Ids = rng.permutation(len(vectors))[:MOST]
 
     def nearest(block: slice) -> Tensor:
         alike = cameras[rows[block], None] == cameras
@@ -79,7 +79,8 @@ class _Clusters:
         """Between clusters, the most alike and largest first."""
         means, count = self._means, min(_NEAREST_CLUSTERS + 1, len(self._means))
         nearest = in_blocks(lambda b: (means[b] @ means.T).topk(count).indices, means, len(means))
-        first, second = np.arange(len(means)).repeat(count), nearest.flatten().cpu().numpy()
+        first: Ids = np.arange(len(means)).repeat(count)
+        second = nearest.flatten().cpu().numpy()
         sizes = np.array([len(rows) for rows in self._members])
         likeness = (means[first] * means[second]).sum(dim=1).cpu().numpy()
         worth = likeness + _JOIN_BONUS * np.log2(np.minimum(sizes[first], sizes[second]))

@@ -38,12 +38,12 @@ class Groups:
         if len(groups) < 2 or labels.max() < 1 or not crossing:
             return None
         others = np.setdiff1d(np.flatnonzero(labels != UNKNOWN), np.concatenate(crossing))
-        labelled = np.concatenate([*crossing, others])[:_MAX_LABELLED]
+        labelled: Ids = np.concatenate([*crossing, others])[:_MAX_LABELLED]
         nobody = np.full(len(features), UNKNOWN)
         vectors = Projection.of(features, nobody, shrinkage=1, dimensions=_DIMENSIONS)(features)
 
         group_of = np.arange(len(groups)).repeat([len(rows) for rows in groups])
-        rows = np.concatenate(groups)
+        rows: Ids = np.concatenate(groups)
         means = class_means(vectors[rows], group_of)
         typical = (vectors[rows] * means[group_of]).sum(dim=1).cpu().numpy()
         kept = [part[np.argsort(-typical[part])][:_TRACKS_PER_GROUP] for part in members(group_of)]

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from spred_reid.common.errors import TrainingError
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.data.frames import representative
-from spred_reid.trainer.hardware import fast_precision, pass_size
+from spred_reid.trainer.hardware import BatchSplitter, pass_size
 
 FRAMES_PER_TRACK = 4
 _MAX_FRAMES = 200_000  # above which tracks keep fewer each
@@ -89,12 +90,12 @@ class TrackDataset:
         counts = self._counts[rows].clip(max=frames_per_track)
         owners = np.arange(len(rows)).repeat(counts)
         frames = (self._starts[rows] - counts.cumsum() + counts)[owners] + np.arange(len(owners))
-        sums = torch.empty(0)
+        sums, splitter = torch.empty(0), BatchSplitter()
         for part in torch.as_tensor(np.stack([frames, owners]), device=self.device).split(
             pass_size(self.device), dim=1
         ):
-            with fast_precision(self.device):
-                features = embed(self[part[0]]).float()
+            pixels = self[part[0]]
+            features = splitter.retry(partial(splitter.forward, embed, pixels), len(pixels)).float()
             if not len(sums):
                 sums = features.new_zeros(len(rows), features.shape[1])
             sums.index_add_(0, part[1], features)

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from spred_reid.common.errors import DeclinedError, TrainingError
@@ -97,20 +99,29 @@ class Trainer:
 
     def _train(self, round_: Round, classes: Ids, count: int, rng: np.random.Generator) -> None:
         batches = self.method.batches(round_, classes, (count, self.plan.schedule.batch_size), rng)
+        splitter = self.method.context.splitter
         self._network.train()
         for number, (rows, pixels) in enumerate(batches, start=1):
-            loss = self.method.loss(rows, pixels, round_.scale)
+            loss = splitter.retry(partial(self._backward, rows, pixels, round_.scale), len(rows))
             if (count - number) % _CHECK_EVERY == 0 and not loss.isfinite():
                 raise TrainingError(
                     "The loss became NaN or infinite, so nothing was published. "
                     "Try a lower SPRED_LEARNING_RATE."
                 )
-            loss.backward()
             # A NumPy number would be saved with the optimiser, and then refused as a pickle.
             rate = float(round_.rate((number - 0.5) / count))
             for group in self._optimiser.param_groups:
                 group["lr"] = self._optimiser.defaults["lr"] * rate
             self._optimiser.step()
-            self._optimiser.zero_grad()
             self.method.step(rate)
             self._meter.advance(self.plan.iteration_work(round_))
+        self._optimiser.zero_grad()
+        if splitter.parts > 1:
+            self.note(f"The GPU is short of memory, so each batch ran in {splitter.parts} parts.")
+
+    def _backward(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor:
+        """Start from clean gradients, so that an attempt that ran out of memory leaves no trace."""
+        self._optimiser.zero_grad()
+        loss = self.method.loss(rows, pixels, scale)
+        loss.backward()
+        return loss.detach()

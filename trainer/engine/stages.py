@@ -36,7 +36,8 @@ class Step:
     def __init__(self, workspace: Workspace, report: Report, note: Callable[[str], None]) -> None:
         self._workspace, self._report, self._note = workspace, report, note
         self._job = workspace.read_job()
-        self._device = hardware.choose_device(self._job.device)
+        hardware.keep_to_cpu_quota()
+        self._device = torch.device(self._job.device)
         self._constraints = Constraints.of(self._job)
         self._plan = Plan(self._job, self._constraints, self._device)
         self._rng = np.random.default_rng(self._job.seed)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from spred_reid.common.progress import Meter
 from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer.data.dataset import TrackDataset
-from spred_reid.trainer.hardware import fast_precision
+from spred_reid.trainer.hardware import BatchSplitter
 from spred_reid.trainer.methods.schedule import Round
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
@@ -45,6 +45,7 @@ class TrainingContext:
     """Whether labelling begins before the network has ever been trained on people."""
     meter: Meter
     """A forward pass over one crop at the backbone's full size is a unit of work."""
+    splitter: BatchSplitter = field(default_factory=BatchSplitter)
 
     def embed(
         self, embed: Callable[[Tensor], Tensor], scale: float | None = None, rows: Ids | None = None
@@ -60,8 +61,7 @@ class TrainingContext:
         return self.embed(lambda pixels: network.pool(pixels, scale), scale, rows)
 
     def pool_batch(self, network: Network, pixels: Tensor, scale: float) -> Tensor:
-        with fast_precision(pixels.device):
-            return network.pool(pixels, scale)
+        return self.splitter.forward(lambda part: network.pool(part, scale), pixels)
 
 
 class PseudoLabels(NamedTuple):
@@ -90,7 +90,8 @@ class Method(ABC):
         """Prepare a round of (count, size) batches, and give each one's tracks and pixels."""
 
     @abstractmethod
-    def loss(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor: ...
+    def loss(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor:
+        """Clear the gradients of what the method itself holds, and return a batch's loss."""
 
     @abstractmethod
     def step(self, rate: float) -> None:

@@ -28,6 +28,7 @@ class MemoryBank:
 
     def loss(self, features: Tensor, rows: Tensor) -> Tensor:
         """The identity losses of a batch, given the (B, D) unit features of those rows."""
+        self._optimiser.zero_grad()
         classes = self._classes[rows]
         return (
             losses.prototype_loss(features, classes, self.prototypes)
@@ -39,7 +40,6 @@ class MemoryBank:
     def step(self, features: Tensor, rows: Tensor) -> None:
         """After the backward pass, move prototypes down their gradient and proxies to the batch."""
         self._optimiser.step()
-        self._optimiser.zero_grad()
         seen = self._proxy_of[rows]
         fresh = normalize((seen[:, None] == seen).float() @ features)
         self.proxies[seen] = normalize(fresh.lerp(self.proxies[seen], _PROXY_MOMENTUM))

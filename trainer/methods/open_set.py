@@ -67,7 +67,7 @@ class OpenSet(Method):
                 self._features, classes, shrinkage=_SHRINKAGE, dimensions=_DIMENSIONS
             ).matrix
         else:
-            rows = np.flatnonzero(classes != UNKNOWN)
+            rows: Ids = np.flatnonzero(classes != UNKNOWN)
             pooled = self.context.pool(self.context.network, round_.labelling_scale, rows)
             self._features = pooled.new_zeros(len(classes), pooled.shape[1])
             self._features[rows] = self._finish(pooled)

@@ -48,12 +48,12 @@ class Projection(nn.Module):
 
         Variation under `caution` times the average over all directions is hardly damped.
         """
-        known = np.flatnonzero(classes != UNKNOWN)
+        known: Ids = np.flatnonzero(classes != UNKNOWN)
         sizes = torch.as_tensor(np.bincount(classes[known]), device=features.device)
         centres = class_sums(features, classes) / sizes.clamp(min=1)[:, None]
         within = torch.zeros_like(self.within_person)
         for rows in np.array_split(known, 1 + len(known) // _ROWS_AT_ONCE):
-            residuals = features[rows] - centres[torch.as_tensor(classes[rows])]
+            residuals = features[rows] - centres[classes[rows]]
             within += residuals.T @ residuals / max(len(known), 1)
         self.mean = features.mean(dim=0).lerp(self.mean, keep)
         self.second_moment = (features.T @ features / len(features)).lerp(self.second_moment, keep)

@@ -51,7 +51,8 @@ def assign(features: Tensor, clusters: Ids, labels: Ids, held_out: Mask) -> Ids:
     barred = sharing(clusters, held_out) & ~labelled
     labelled_means = class_means(features, labels)
     for rows in members(clusters):
-        inside, free = np.unique(labels[rows[labelled[rows]]]), rows[~barred[rows]]
+        inside: Ids = np.unique(labels[rows[labelled[rows]]])
+        free = rows[~barred[rows]]
         if len(inside) == 1:
             classes[free] = inside[0]
         elif len(inside):

@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from spred_reid.common.errors import InvalidInputError, NoReleaseError, ReidError
-from spred_reid.indexer.embedder import has_gpu
+from spred_reid.common.errors import InvalidInputError, NoReleaseError
 from spred_reid.indexer.images import decode
 from spred_reid.service.evaluation.test_set import evaluate
 from spred_reid.service.gallery import backfill
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
-from support import ask, delete_crop, encode, noise, put, reopen, rows_of
+from support import ask, delete_crop, encode, noise, put, rows_of
 
 
 def test_before_the_first_release_the_remedy_is_given(empty, person):
@@ -84,12 +83,6 @@ def test_a_loaded_gallery_follows_uploads_and_deletions(trained, person):
     assert search(live, query).matches[0].crop_id == crop_id
     delete_crop(trained, crop_id)
     assert search(live, query) == before
-
-
-@pytest.mark.skipif(has_gpu(), reason="this machine has CUDA")
-def test_asking_for_absent_cuda_fails_loudly(trained, person):
-    with pytest.raises(ReidError, match="CUDA was asked for"):
-        ask(reopen(trained, device="cuda"), person)
 
 
 def sheet(folder, name, street, rows):

@@ -85,6 +85,7 @@ class Spred(Method):
         return zip(torch.as_tensor(rows, device=dataset.device), pixels, strict=True)
 
     def loss(self, rows: Tensor, pixels: Tensor, scale: float) -> Tensor:
+        self._optimiser.zero_grad()
         context, classes, size = self.context, self._classes[rows], len(rows)
         pooled = context.pool_batch(context.network, pixels, scale)
         logits = self._prototypes(context.network.neck(pooled))
@@ -102,7 +103,6 @@ class Spred(Method):
     def step(self, rate: float) -> None:
         self._optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
         self._optimiser.step()
-        self._optimiser.zero_grad()
 
     def old_share(self) -> float:
         return drift.old_share(self._old_features, self.context.pool(self.context.network))

@@ -1,6 +1,5 @@
 """The paper's sampler and augmentations. A view maps one (3, H, W) uint8 picture to another."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -81,7 +80,7 @@ class Viewer(Dataset[Tensor]):
     def __init__(self, dataset: TrackDataset, views: Sequence[View]) -> None:
         self._dataset, self._views = dataset, views
         self._plan: list[list[int]] = []
-        workers = min(8, os.cpu_count() or 1) if dataset.device.type == "cuda" else 0
+        workers = min(8, torch.get_num_threads()) if dataset.device.type == "cuda" else 0
         self._loader = DataLoader(
             self,
             batch_sampler=self._plan,
