@@ -23,7 +23,7 @@ from spred_reid.service.gallery.refresher import Refresher
 from spred_reid.service.installation import Installation
 from spred_reid.service.logs import configure_logs
 from spred_reid.service.operations.status import status
-from spred_reid.service.privacy import erasure
+from spred_reid.service.privacy import ledger
 from spred_reid.service.settings import Settings
 
 
@@ -34,8 +34,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        erasure.replay(installation, wait=False)  # as after a crash, or files put back by hand
-        now = status(live)  # loads the live release, so that the first query finds it warm
+        ledger.replay(installation, wait=False)  # as after a crash, or files put back by hand
+        now = status(
+            live, live.installation
+        )  # loads the live release, so that the first query finds it warm
         threadpool_limits(1, "blas")  # its idle threads spin, on cores that queries need
         log = structlog.get_logger()
         log.info("ready", release=now.release, device=now.device, next_update=now.next_update)

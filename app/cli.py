@@ -6,6 +6,7 @@ import sys
 import typer
 
 from spred_reid.app.commands import (
+    audit,
     batches,
     benchmark,
     demo,
@@ -54,7 +55,7 @@ cli.add_typer(labels.labels, name="labels")
 cli.add_typer(batches.batches, name="batches")
 cli.add_typer(releases.releases, name="releases")
 cli.add_typer(privacy.holds, name="holds")
-cli.add_typer(privacy.audit, name="audit")
+cli.add_typer(audit.audit, name="audit")
 
 
 def main() -> None:

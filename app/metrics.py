@@ -37,7 +37,7 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        now = status(self._live)
+        now = status(self._live, self._live.installation)
         yield GaugeMetricFamily("spred_live_release", "Its id, or 0.", now.release or 0)
         indexed = now.serving.indexed if now.serving else 0
         yield GaugeMetricFamily("spred_indexed_crops", "Crops that a query searches.", indexed)

@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 import time
+import weakref
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -78,6 +79,7 @@ class Database:
                 path.touch(mode=0o600)  # which SQLite gives its other files too
             event.listen(self._engine, "connect", _configure_sqlite)
         event.listen(self._engine, "handle_error", _name_outage)
+        weakref.finalize(self, self._engine.dispose)
 
     def limited_to(self, sites: Collection[str] | None) -> Self:
         if sites is None:

@@ -17,6 +17,8 @@ from spred_reid.common.times import now
 Action = Literal[
     "searched", "viewed", "exported", "labelled", "erased", "expired", "held", "lifted", "promoted",
     "rolled back", "pruned", "key created", "key revoked", "signed in", "backed up", "restored",
+    "set aside", "let in", "camera changed", "update started", "update cancelled", "forced",
+    "calibrated", "clock confirmed",
 ]  # fmt: skip
 _MOST_UNWRITTEN = 10_000
 

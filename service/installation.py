@@ -34,7 +34,7 @@ class Installation:
             self.database.open(outdated_too=outdated_too)
             with self.journal.begin() as connection:
                 journal.prepare(connection)
-        self._audit_writer, self._opener = AuditWriter(self.journal), self
+        self.audit_writer, self._opener = AuditWriter(self.journal), self
 
     def used_by(self, actor: str, sites: Collection[str] | None = None) -> Installation:
         """In which what is done is recorded under that name, and only those sites exist."""
@@ -44,7 +44,7 @@ class Installation:
 
     def record(self, action: Action, **details: object) -> None:
         """Add to the audit log. Details name no person, since the log is never erased."""
-        self._audit_writer.record(self.actor, action, details)
+        self.audit_writer.record(self.actor, action, details)
 
     @property
     def milvus(self) -> Milvus | None:

@@ -9,8 +9,6 @@ import av
 import openpyxl
 from PIL import Image, ImageDraw
 
-from spred_reid.formats.files import uploaded
-from spred_reid.formats.records import File
 from support import encode
 
 COLOURS = {1: (255, 0, 0), 2: (0, 0, 255)}
@@ -106,7 +104,3 @@ def label_studio(*tasks):
 def said(who, field="who", **box):
     size = {"id": "r1", "original_width": 160, "original_height": 96} if box else {}
     return {"from_name": field, "type": "textarea", "value": {"text": [who], **box}, **size}
-
-
-def in_memory(name: str, data: bytes) -> File:
-    return uploaded(name, io.BytesIO(data))

@@ -17,9 +17,9 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from samples import in_memory
 from spred_reid.formats import detect
-from spred_reid.formats.records import Reading
+from spred_reid.formats.files import uploaded
+from spred_reid.formats.records import File, Reading
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import browse
 from spred_reid.service.gallery import backfill
@@ -124,7 +124,7 @@ def run_update(installation, **options):
 
 
 def ask(installation, image, **query):
-    return search(LiveGallery(installation), Query([("query", image)], **query))
+    return search(LiveGallery(installation), Query([("query", image)], **query), installation)
 
 
 def upload(client, folder, rows, **fields):
@@ -200,3 +200,7 @@ def problems(installation):
 def column(installation, wanted, *where):
     with installation.database.read() as connection:
         return connection.scalars(select(wanted).where(*where)).all()
+
+
+def in_memory(name: str, data: bytes) -> File:
+    return uploaded(name, io.BytesIO(data))

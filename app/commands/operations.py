@@ -68,6 +68,8 @@ def doctor(json: Json = False) -> None:
     else:
         for choice in diagnosis.runtimes:
             out.print(f"{choice.runtime} uses {choice.device}. {choice.reason}", soft_wrap=True)
+        for note in diagnosis.notes:
+            out.print(f"Note: {note}", soft_wrap=True)
         for finding in diagnosis.findings:
             out.print(
                 f"{'Mended' if finding.mended else 'NOT MENDED'}: {finding.problem}", soft_wrap=True

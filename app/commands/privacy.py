@@ -1,6 +1,5 @@
 """Erasure, retention, holds and the audit log."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from spred_reid.service.privacy.erasure import Receipt
 
 holds = typer.Typer(help="Keep crops from expiring and from being erased.", no_args_is_help=True)
-audit = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
 Crops = Annotated[
     list[int] | None, typer.Option("--crop", min=0, max=2**63 - 1, help="May be repeated.")
 ]
@@ -125,29 +123,6 @@ def lift(hold_id: Id) -> None:
     from spred_reid.service.privacy import legal_holds
 
     legal_holds.lift(terminal.open_installation(), hold_id)
-
-
-@audit.command("export")
-def export_audit() -> None:
-    """Print the whole log as CSV."""
-    from spred_reid.service.access.audit import export
-
-    sys.stdout.buffer.writelines(block.encode() for block in export(terminal.open_installation()))
-
-
-@audit.command()
-def verify(json: Json = False) -> None:
-    """Check the chain of hashes. It fails if a record was changed or removed."""
-    from spred_reid.service.access.audit import verify
-
-    log = verify(terminal.open_installation())
-    if json:
-        terminal.print_json(log)
-    elif log.intact:
-        out.print(f"{log.records} records are intact. The last hash is {log.hash}.", soft_wrap=True)
-    else:
-        out.print(f"Record {log.broken_at} was changed or removed.")
-    raise typer.Exit(not log.intact)
 
 
 def _print(receipt: Receipt) -> None:

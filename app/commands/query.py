@@ -32,7 +32,8 @@ def query(
     asked = Query(
         images, (), k, site or (), camera or (), since, until, rerank, group, case, reason
     )
-    ranking = search(LiveGallery(terminal.open_installation(), once=True), asked)
+    installation = terminal.open_installation()
+    ranking = search(LiveGallery(installation, once=True), asked, installation)
     if json:
         return terminal.print_json(ranking)
     terminal.print_table(

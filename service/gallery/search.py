@@ -80,13 +80,12 @@ class _Hit:
     cosine: float
 
 
-def search(live: LiveGallery, query: Query, caller: Installation | None = None) -> Ranking:
+def search(live: LiveGallery, query: Query, caller: Installation) -> Ranking:
     """Among the sites that the caller may see. The audit log has it before it is answered."""
-    installation = caller or live.installation
-    why, gallery = audit.purpose(installation, query.case, query.reason), live.current()
-    only, vector = _filter(installation, query), _vector(installation, gallery, query, live.busy)
-    ranking = _rank(installation, gallery, vector, only, query)
-    installation.record(
+    why, gallery = audit.purpose(caller, query.case, query.reason), live.current()
+    only, vector = _filter(caller, query), _vector(caller, gallery, query, live.busy)
+    ranking = _rank(caller, gallery, vector, only, query)
+    caller.record(
         "searched",
         images=[hashlib.sha256(data).hexdigest() for _, data in query.images],
         by=list(query.crop_ids),

@@ -21,7 +21,8 @@ from spred_reid.common.progress import Meter, Report, quiet
 from spred_reid.common.times import now
 from spred_reid.service.gallery import index_sync
 from spred_reid.service.installation import Installation
-from spred_reid.service.privacy import erasure, retention
+from spred_reid.service.privacy import retention
+from spred_reid.service.privacy.ledger import CHUNK, apply, purge, replay
 from spred_reid.service.storage import scratch
 
 FORMAT = 1
@@ -93,8 +94,8 @@ def restore(installation: Installation, file: Path, report: Report = quiet) -> R
                 _unpack_blobs(installation, archive, report)
                 _replace(installation, old, report)
     installation.record("restored", made_at=made_at)
-    erasure.replay(installation)
-    erasure.purge(installation)
+    replay(installation)
+    purge(installation)
     retention.apply(installation)
     return Restored(made_at=made_at, replaced=replaced)
 
@@ -121,8 +122,8 @@ def _replace(installation: Installation, old: Database, report: Report) -> None:
         updates.end_all(target)
         after = 0
         with installation.journal.read() as ledger:
-            while entries := journal.erasures_after(ledger, after, erasure.CHUNK):
-                erasure.apply(target, entries)
+            while entries := journal.erasures_after(ledger, after, CHUNK):
+                apply(target, entries)
                 after = entries[-1][0]
         packs.mark_stale(target, set(installation.blobs.listing()) - packs.referenced(target))
 

@@ -12,8 +12,9 @@ from spred_reid.common.times import now
 from spred_reid.service import device
 from spred_reid.service.access import audit
 from spred_reid.service.gallery.backfill import Backfill
+from spred_reid.service.ingest import track_checks
 from spred_reid.service.installation import Installation
-from spred_reid.service.privacy import erasure
+from spred_reid.service.privacy import ledger
 from spred_reid.service.storage import artifacts, image_store
 
 _NAMED = 20
@@ -28,26 +29,31 @@ class Diagnosis(BaseModel):
     healthy: bool
     """Whether nothing is left that needs a person."""
     findings: list[Finding]
+    notes: list[str]
+    """What a person may want to look at, though nothing is damaged."""
     runtimes: list[device.Choice]
 
 
 def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
     """Safe while servers run. It reads every image."""
     findings = list(_databases(installation))
+    notes = []
     if not findings:
-        erasure.replay(installation)
+        notes = track_checks.suspects(installation)
+        ledger.replay(installation)
         findings += [
             *_leftovers(installation),
             *_images(installation, report),
             *_releases(installation, report),
         ]
-        erasure.purge(installation)
+        ledger.purge(installation)
     if (log := audit.verify(installation)).broken_at:
         problem = f"Record {log.broken_at} of the audit log was changed or removed. Investigate."
         findings.append(Finding(problem=problem, mended=False))
     return Diagnosis(
         healthy=all(finding.mended for finding in findings),
         findings=findings,
+        notes=notes,
         runtimes=device.survey(installation.settings),
     )
 

@@ -12,6 +12,7 @@ from spred_reid.service import device
 from spred_reid.service.device import Choice
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.privacy import retention
 from spred_reid.service.updates import requests, schedule
 from spred_reid.service.updates.requests import UpdateView
 
@@ -43,9 +44,9 @@ class Status(BaseModel):
     warnings: list[str]
 
 
-def status(live: LiveGallery, caller: Installation | None = None) -> Status:
+def status(live: LiveGallery, caller: Installation) -> Status:
     """A caller who is limited to some sites sees their counts, and nothing of updates."""
-    installation, settings = caller or live.installation, live.installation.settings
+    installation, settings = caller, live.installation.settings
     with installation.database.read() as connection:
         counts = crops.counts(connection)
         last = None if installation.sites else updates.latest(connection)
@@ -59,6 +60,7 @@ def status(live: LiveGallery, caller: Installation | None = None) -> Status:
     on_gpu = gallery.embedder.on_gpu if gallery else device.uses_gpu(settings, "onnxruntime")
     failure = live.load_failure
     warnings = [str(failure)] if failure else []
+    warnings += retention.warnings(installation) + schedule.warnings(installation)
     warnings += device.warnings(settings)
     if last and last.state == "queued" and last.heartbeat_at is None:
         warnings.append(f"Update {last.id} waits for `spred-reid worker` to take it.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from spred_reid.catalog import batches, deletion, holds
+from spred_reid.catalog import batches, crop_sets, deletion, holds
 from spred_reid.catalog.holds import Hold
 from spred_reid.common import names
 from spred_reid.common.errors import InvalidInputError
@@ -30,9 +30,9 @@ def hold(
     browse.describe(installation, crop_ids)
     with installation.database.write() as connection:
         if batch:
-            kept = deletion.of_batch(connection, batches.get(connection, batch).id)
+            kept = crop_sets.of_batch(connection, batches.get(connection, batch).id)
         else:
-            kept = deletion.with_their_tracks(connection, crop_ids)
+            kept = crop_sets.with_their_tracks(connection, crop_ids)
         if not (present := sorted(deletion.fingerprints(connection, list(kept)))):
             raise InvalidInputError("There is no crop there to hold. Name some.")
         until, author = now() + timedelta(days=days), installation.actor

@@ -3,11 +3,11 @@
 import time
 from datetime import timedelta
 
-from spred_reid.catalog import deletion, holds, packs, releases, updates
+from spred_reid.catalog import deletion, expiry, holds, packs, releases, updates
 from spred_reid.common.times import now
 from spred_reid.service.gallery.backfill import drop_vectors
 from spred_reid.service.installation import Installation
-from spred_reid.service.privacy import erasure
+from spred_reid.service.privacy import ledger
 from spred_reid.service.storage import image_store
 
 _ABANDONED = timedelta(hours=1)  # after which a pack that no row has claimed never will be
@@ -57,9 +57,7 @@ def _expire(installation: Installation) -> int:
     while True:
         # Found without holding writers up, then checked again in case a hold has come.
         with database.read() as connection:
-            if not (
-                found := deletion.expired(connection, cutoff, after=after, limit=erasure.CHUNK)
-            ):
+            if not (found := expiry.expired(connection, cutoff, after=after, limit=ledger.CHUNK)):
                 break
         if not count:
             installation.record("expired", before=cutoff)
@@ -71,5 +69,10 @@ def _expire(installation: Installation) -> int:
         after, count = found[-1], count + len(crop_ids)
         time.sleep(_PAUSE)
     if count:
-        erasure.purge(installation)
+        ledger.purge(installation)
     return count
+
+
+def warnings(installation: Installation) -> list[str]:
+    """Return what `/status` should warn of."""
+    return []

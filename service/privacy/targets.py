@@ -5,12 +5,7 @@ from itertools import batched
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from spred_reid.catalog import (
-    batches,
-    crops,
-    deletion,
-    identities,
-)
+from spred_reid.catalog import batches, crop_sets, crops, deletion, identities
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.common import names
@@ -42,7 +37,7 @@ def resolve(connection: Connection, target: Target) -> tuple[set[int], list[byte
     if sum(map(bool, [target.crop_ids, track, identity, batch and not track])) != 1:
         raise InvalidInputError("Name one thing to erase: crops, a track, an identity or a batch.")
     if track:
-        found = deletion.tracks_named(connection, track, site, batch, camera)
+        found = crop_sets.tracks_named(connection, track, site, batch, camera)
         if not found:
             raise NotFoundError(
                 f"There is no track {track!r} there. A search result shows its own."
@@ -55,11 +50,11 @@ def resolve(connection: Connection, target: Target) -> tuple[set[int], list[byte
     if batch:
         named = batches.get(connection, batch)
         batches.find_alike(connection, batch, site, None)
-        return deletion.of_batch(connection, named.id), []
+        return crop_sets.of_batch(connection, named.id), []
     if identity:
         who = identities.get(connection, site or DEFAULT_SITE, identity)
-        theirs = deletion.of_identity(connection, who.id)
-        return theirs | deletion.copies(connection, list(theirs)), [
+        theirs = crop_sets.of_identity(connection, who.id)
+        return theirs | crop_sets.copies(connection, list(theirs)), [
             deletion.name_hash(who.site, who.name)
         ]
     for chunk in batched(target.crop_ids, PER_STATEMENT):
@@ -67,5 +62,5 @@ def resolve(connection: Connection, target: Target) -> tuple[set[int], list[byte
             raise crops.not_found(crop_id)
     if not target.whole_tracks:
         return set(target.crop_ids), []
-    theirs = deletion.with_their_tracks(connection, target.crop_ids)
-    return theirs | deletion.copies(connection, list(theirs)), []
+    theirs = crop_sets.with_their_tracks(connection, target.crop_ids)
+    return theirs | crop_sets.copies(connection, list(theirs)), []

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim
 
+from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 
 
@@ -25,3 +26,8 @@ def last_due(settings: Settings, now: datetime) -> datetime:
     """The latest scheduled time up to `now`: the same in every process woken for it."""
     start = (now + timedelta(seconds=1)).astimezone(settings.timezone)
     return next(CronSim(settings.schedule, start, reverse=True)).astimezone(UTC)
+
+
+def warnings(installation: Installation) -> list[str]:
+    """Return what `/status` should warn of."""
+    return []

@@ -62,16 +62,16 @@ def test_a_move_needs_a_place_to_go(empty):
 def test_each_machine_sees_what_the_other_did(moved, person):
     one, other = moved
     live, query = LiveGallery(other), Query([("query", person)])
-    before = search(live, query)
+    before = search(live, query, live.installation)
     (crop_id,) = put(one, {"me.png": person}).crop_ids
     backfill.catch_up(one)
-    assert search(live, query).matches[0].crop_id == crop_id
+    assert search(live, query, live.installation).matches[0].crop_id == crop_id
 
     promotion.rollback(one)
     assert ask(other, person).matches[0].crop_id == crop_id
     delete_crop(one, crop_id)
     promotion.promote(other, 2)
-    assert search(live, query) == before
+    assert search(live, query, live.installation) == before
 
 
 def test_following_an_unchanged_gallery_writes_nothing(moved):
@@ -108,7 +108,8 @@ def test_an_update_waits_for_one_worker_and_can_be_cancelled_meanwhile(anywhere)
     installation = reopen(anywhere, use_worker=True)
     first = requests.start(installation, Options())
     assert any(
-        "spred-reid worker" in warning for warning in status(LiveGallery(installation)).warnings
+        "spred-reid worker" in warning
+        for warning in status(LiveGallery(installation), installation).warnings
     )
     assert requests.cancel(installation, first).state == "cancelled"
     second = requests.start(installation, Options())

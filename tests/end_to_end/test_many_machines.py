@@ -78,5 +78,8 @@ def test_they_learn_and_serve_as_one_and_outlive_each_other(
         answers = [{m["crop_id"] for m in query(first, image)["matches"]} for image in images]
 
     embedded = LiveGallery(open_installation(tmp_path / "local", **cluster | {"milvus_url": None}))
-    exact = [{m.crop_id for m in search(embedded, Query([("q", i)])).matches} for i in images]
+    exact = [
+        {m.crop_id for m in search(embedded, Query([("q", i)]), embedded.installation).matches}
+        for i in images
+    ]
     assert sum(len(a & b) for a, b in zip(answers, exact, strict=True)) >= 0.99 * 10 * len(images)

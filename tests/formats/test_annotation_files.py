@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import samples
-from samples import cvat, cvat_box, frame_files, in_memory, label_studio, mot, said, zipped
+from samples import cvat, cvat_box, frame_files, label_studio, mot, said, zipped
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.boxes import annotations
 from spred_reid.formats.boxes.regions import Box, Region, thin
 from spred_reid.formats.records import Reading
 from spred_reid.service.labels.label_studio import write_tasks
 from spred_reid.service.storage import image_store
-from support import given, load_labels, noise, put, stored
+from support import given, in_memory, load_labels, noise, put, stored
 
 NOON = "2027-01-31T12:00:00Z"
 

@@ -10,13 +10,13 @@ from hypothesis import given as drawing
 from hypothesis import strategies as st
 from PIL import Image
 
-from samples import in_memory, tarred, workbook, zipped
+from samples import tarred, workbook, zipped
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats import archives
 from spred_reid.service.crops import batch_admin
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.folder_watch import Watcher
-from support import encode, given, noise, put, put_manifest, reopen, stored
+from support import encode, given, in_memory, noise, put, put_manifest, reopen, stored
 
 
 def pictures(*names):

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samples import in_memory, workbook
+from samples import workbook
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.records import Reading
 from spred_reid.formats.sheets.sheets import Sheet, write_sheet
+from support import in_memory
 
 CLEAN = "file,identity\na.jpg,007\nb.jpg,Zoë\n"
 

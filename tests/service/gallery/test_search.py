@@ -52,7 +52,7 @@ def test_filters_give_the_best_crops_that_qualify(trained, person):
 
 def test_several_images_are_averaged(trained, street):
     a, b = ((street / row["file"]).read_bytes() for row in rows_of(street / "gallery.csv")[:2])
-    both = search(LiveGallery(trained), Query([("a", a), ("b", b)], k=200)).matches
+    both = search(LiveGallery(trained), Query([("a", a), ("b", b)], k=200), trained).matches
     scores = {match.crop_id: match.score for match in both}
     first, second = (scores[ask(trained, image).matches[0].crop_id] for image in (a, b))
     assert first == pytest.approx(second, abs=1e-4)
@@ -61,7 +61,7 @@ def test_several_images_are_averaged(trained, street):
 def test_absent_people_get_a_ranking_and_mostly_no_match(retrained, street):
     live = LiveGallery(retrained)
     absent = [(street / row["file"]).read_bytes() for row in rows_of(street / "train.csv")[::12]]
-    rankings = [search(live, Query([("query", image)])) for image in absent]
+    rankings = [search(live, Query([("query", image)]), live.installation) for image in absent]
     assert all(len(ranking.matches) == 10 for ranking in rankings)
     assert np.mean([ranking.verdict == "no_match" for ranking in rankings]) > 0.9
     present = (street / rows_of(street / "gallery.csv")[0]["file"]).read_bytes()
@@ -71,18 +71,18 @@ def test_absent_people_get_a_ranking_and_mostly_no_match(retrained, street):
 def test_a_stored_crop_finding_itself_is_no_match(retrained):
     (crop_id,) = put(retrained, {"static.png": noise(1)}).crop_ids
     backfill.catch_up(retrained)
-    ranking = search(LiveGallery(retrained), Query(crop_ids=[crop_id], k=1))
+    ranking = search(LiveGallery(retrained), Query(crop_ids=[crop_id], k=1), retrained)
     assert (ranking.matches[0].crop_id, ranking.verdict) == (crop_id, "no_match")
 
 
 def test_a_loaded_gallery_follows_uploads_and_deletions(trained, person):
     live, query = LiveGallery(trained), Query([("query", person)])
-    before = search(live, query)
+    before = search(live, query, live.installation)
     (crop_id,) = put(trained, {"new.jpg": person}).crop_ids
     backfill.catch_up(trained)
-    assert search(live, query).matches[0].crop_id == crop_id
+    assert search(live, query, live.installation).matches[0].crop_id == crop_id
     delete_crop(trained, crop_id)
-    assert search(live, query) == before
+    assert search(live, query, live.installation) == before
 
 
 def sheet(folder, name, street, rows):
@@ -94,7 +94,9 @@ def sheet(folder, name, street, rows):
 def test_evaluate_agrees_with_queries_and_stores_nothing(trained, street):
     live, precisions = LiveGallery(trained), []
     for row in rows_of(street / "query.csv"):
-        matches = search(live, Query([("q", (street / row["file"]).read_bytes())], k=200)).matches
+        matches = search(
+            live, Query([("q", (street / row["file"]).read_bytes())], k=200), live.installation
+        ).matches
         kept = [m for m in matches if (m.identity, m.camera) != (row["identity"], row["camera"])]
         ranks = np.flatnonzero([m.identity == row["identity"] for m in kept]) + 1
         precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))

@@ -18,7 +18,7 @@ CROPS = range(1, 9)
 
 
 @pytest.fixture
-def home(anywhere):
+def installation(anywhere):
     """Eight crops, each from a camera of its own, and a release to hang questions on."""
     for crop_id in CROPS:
         put(anywhere, {"a.png": noise(crop_id)}, camera=f"c{crop_id}")

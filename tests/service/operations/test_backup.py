@@ -16,7 +16,7 @@ from spred_reid.service.access import api_keys, audit
 from spred_reid.service.installation import Installation
 from spred_reid.service.labels import identities
 from spred_reid.service.operations import backup
-from spred_reid.service.privacy import erasure, legal_holds
+from spred_reid.service.privacy import ledger, legal_holds
 from spred_reid.service.storage import image_store, scratch
 from support import (
     ask,
@@ -133,5 +133,5 @@ def test_copies_left_by_a_killed_backup_or_restore_do_not_linger(empty, tmp_path
             delete_crop(empty, crop_id)
     assert [folder.exists() for folder in made] == [True, True]
     backup.backup(empty, tmp_path / "second.tar")
-    erasure.purge(empty)
+    ledger.purge(empty)
     assert [folder.exists() for folder in made] == [False, False]

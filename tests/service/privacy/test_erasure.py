@@ -59,7 +59,10 @@ def test_an_erased_person_is_nowhere_and_never_comes_back(retrained, person, tmp
     assert len(found_on_disk(installation, needles)) == 5 * 3 + 1
 
     def assert_gone(gallery):
-        shown = {m.crop_id for m in search(gallery, Query([("q", person)], k=1000)).matches}
+        shown = {
+            m.crop_id
+            for m in search(gallery, Query([("q", person)], k=1000), gallery.installation).matches
+        }
         assert (len(shown), shown & set(foretold.crop_ids)) == (195, set())
         assert found_on_disk(installation, needles) == []
 

@@ -84,11 +84,11 @@ def test_a_damaged_release_is_named_and_never_goes_live(retrained):
 
 def test_the_old_release_serves_on_when_the_new_one_will_not_load(retrained, person):
     live, query = LiveGallery(retrained), Query([("query", person)])
-    before = search(live, query)
+    before = search(live, query, live.installation)
     promotion.rollback(retrained)
     damage_graph(retrained, 1)
-    assert search(live, query) == before
-    assert "missing or damaged" in status(live).warnings[0]
+    assert search(live, query, live.installation) == before
+    assert "missing or damaged" in status(live, live.installation).warnings[0]
 
 
 def test_a_server_that_starts_on_a_damaged_release_answers_with_its_parent(
@@ -115,9 +115,9 @@ def test_the_threshold_is_refitted_as_labels_arrive(trained, person):
     with trained.database.write() as connection:
         releases.amend(connection, 1, calibration=None)
     live, query = LiveGallery(trained), Query([("query", person)])
-    assert search(live, query).verdict == "uncalibrated"
+    assert search(live, query, live.installation).verdict == "uncalibrated"
     known = promotion.recalibrate(trained).calibrated_on
     more = {n: {"crop_id": n, "identity": f"extra-{n}"} for n in range(3, 600, 6)}
     labelling.add_labels(trained, more)
     assert promotion.recalibrate(trained).calibrated_on > known
-    assert search(live, query).verdict != "uncalibrated"
+    assert search(live, query, live.installation).verdict != "uncalibrated"

@@ -1,0 +1,38 @@
+"""The audit log."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import typer
+
+from spred_reid.app.commands import terminal
+from spred_reid.app.commands.terminal import Json, out
+
+if TYPE_CHECKING:
+    pass
+
+
+audit = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
+
+
+@audit.command("export")
+def export_audit() -> None:
+    """Print the whole log as CSV."""
+    from spred_reid.service.access.audit import export
+
+    sys.stdout.buffer.writelines(block.encode() for block in export(terminal.open_installation()))
+
+
+@audit.command()
+def verify(json: Json = False) -> None:
+    """Check the chain of hashes. It fails if a record was changed or removed."""
+    from spred_reid.service.access.audit import verify
+
+    log = verify(terminal.open_installation())
+    if json:
+        terminal.print_json(log)
+    elif log.intact:
+        out.print(f"{log.records} records are intact. The last hash is {log.hash}.", soft_wrap=True)
+    else:
+        out.print(f"Record {log.broken_at} was changed or removed.")
+    raise typer.Exit(not log.intact)

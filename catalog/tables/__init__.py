@@ -1,0 +1,34 @@
+"""The schema, in types that SQLite and PostgreSQL share. Every change needs a migration."""
+
+from spred_reid.catalog.tables import of_retention as of_retention
+from spred_reid.catalog.tables.base import MAX_ID as MAX_ID
+from spred_reid.catalog.tables.base import REVISION as REVISION
+from spred_reid.catalog.tables.base import Instant as Instant
+from spred_reid.catalog.tables.base import metadata as metadata
+from spred_reid.catalog.tables.of_batches import batches as batches
+from spred_reid.catalog.tables.of_batches import cameras as cameras
+from spred_reid.catalog.tables.of_batches import sites as sites
+from spred_reid.catalog.tables.of_crops import crops as crops
+from spred_reid.catalog.tables.of_crops import embeddings as embeddings
+from spred_reid.catalog.tables.of_crops import filenames as filenames
+from spred_reid.catalog.tables.of_crops import tombstones as tombstones
+from spred_reid.catalog.tables.of_crops import tracks as tracks
+from spred_reid.catalog.tables.of_labels import identities as identities
+from spred_reid.catalog.tables.of_labels import labels as labels
+from spred_reid.catalog.tables.of_labels import pairs as pairs
+from spred_reid.catalog.tables.of_labels import questions as questions
+from spred_reid.catalog.tables.of_labels import renames as renames
+from spred_reid.catalog.tables.of_labels import suggestions as suggestions
+from spred_reid.catalog.tables.of_releases import anchors as anchors
+from spred_reid.catalog.tables.of_releases import release_batches as release_batches
+from spred_reid.catalog.tables.of_releases import release_crops as release_crops
+from spred_reid.catalog.tables.of_releases import releases as releases
+from spred_reid.catalog.tables.of_releases import scratch_crops as scratch_crops
+from spred_reid.catalog.tables.of_releases import updates as updates
+from spred_reid.catalog.tables.of_upkeep import api_keys as api_keys
+from spred_reid.catalog.tables.of_upkeep import events as events
+from spred_reid.catalog.tables.of_upkeep import head as head
+from spred_reid.catalog.tables.of_upkeep import hold_crops as hold_crops
+from spred_reid.catalog.tables.of_upkeep import holds as holds
+from spred_reid.catalog.tables.of_upkeep import sessions as sessions
+from spred_reid.catalog.tables.of_upkeep import stale_blobs as stale_blobs

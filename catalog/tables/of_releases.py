@@ -1,0 +1,88 @@
+"""The tables of releases."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from spred_reid.catalog.tables.base import ID, Instant, entity, link, metadata
+
+updates = entity(
+    "updates",
+    Column("state", Text, nullable=False, index=True),
+    Column("options", JSON, nullable=False),
+    Column("scheduled_for", Instant, unique=True),
+    Column("heartbeat_at", Instant),  # null while it waits for a worker
+    Column("cancelling", Boolean, nullable=False, default=False),
+    Column("finished_at", Instant),
+    Column("progress", Float, nullable=False, default=0),
+    Column("task", Text),
+    Column("log", Text, nullable=False, default=""),
+    Column("outcome", Text),
+    Column("release_id", ID),
+    Column("reason", Text),
+)
+
+releases = entity(
+    "releases",
+    Column("parent_id", ID, ForeignKey("releases.id")),
+    Column("update_id", ID, ForeignKey("updates.id"), nullable=False),
+    Column("teacher_id", ID, ForeignKey("releases.id")),  # whose weights it started from
+    Column("tainted", Boolean, nullable=False, default=False),  # by someone since erased
+    Column("verdict", Text, nullable=False),
+    Column("recipe", Text, nullable=False),
+    Column("backbone", Text, nullable=False),
+    Column("origin", Text),  # the digest of the user's checkpoint that the weights descend from
+    Column("training_seconds", Float, nullable=False),
+    Column("precision", Text, nullable=False),
+    Column("old_share", Float, nullable=False),
+    Column("inputs_digest", Text, nullable=False),
+    Column("files", JSON, nullable=False),  # name -> {"blob", "sha256"}; none once pruned
+    Column("gates", JSON, nullable=False),
+    Column("site_scores", JSON, nullable=False),
+    Column("camera_scores", JSON, nullable=False),
+    Column("shifts", JSON, nullable=False),  # the held-out queries that moved most
+    Column("calibration", JSON(none_as_null=True)),
+    # Every searchable crop up to this id has a vector.
+    Column("embedded_through", ID, nullable=False, default=0),
+    # Its Milvus collection has every change up to this one.
+    Column("indexed_change", BigInteger, nullable=False, default=0),
+)
+
+release_crops = Table(
+    "release_crops",
+    metadata,
+    link("release_id", "releases", key=True),
+    link("crop_id", "crops", key=True, index=True),
+    Column("anchor", Integer),  # the number of its person's
+)
+
+# A release's mean features of some people, kept apart from its files so that each can be erased.
+anchors = Table(
+    "anchors",
+    metadata,
+    link("release_id", "releases", key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("vectors", LargeBinary, nullable=False),  # two rows of little-endian float32
+)
+
+# The crops of which the latest update keeps copies. Its scratch folder goes when these rows do.
+scratch_crops = Table("scratch_crops", metadata, link("crop_id", "crops", key=True))
+
+release_batches = Table(
+    "release_batches",
+    metadata,
+    link("release_id", "releases", key=True),
+    link("batch_id", "batches", key=True),
+    # The newest label and pair that the release knew of.
+    Column("labels_through", ID, nullable=False),
+    Column("pairs_through", ID, nullable=False),
+)

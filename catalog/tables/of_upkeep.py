@@ -1,0 +1,70 @@
+"""The tables of upkeep."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from spred_reid.catalog.tables.base import ID, Instant, entity, link, metadata
+
+holds = entity(
+    "holds",
+    Column("case", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("expires_at", Instant, nullable=False),
+)
+
+hold_crops = Table(
+    "hold_crops",
+    metadata,
+    link("hold_id", "holds", key=True),
+    link("crop_id", "crops", key=True, index=True),
+)
+
+# Blobs that still hold something deleted, and those being written, which are reserved.
+stale_blobs = Table(
+    "stale_blobs", metadata, Column("blob", Text, primary_key=True), Column("reserved_at", Instant)
+)
+
+api_keys = entity(
+    "api_keys",
+    Column("name", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("sites", JSON(none_as_null=True)),
+    Column("expires_at", Instant),
+    Column("revoked_at", Instant),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+sessions = entity(
+    "sessions",
+    link("key_id", "api_keys"),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+events = entity(
+    "events",
+    Column("name", Text, nullable=False, unique=True),
+    Column("type", Text, nullable=False),
+    Column("data", JSON, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("due_at", Instant, index=True),  # null once it is sent, or given up
+)
+
+# One row: the number of the latest change, and the live release.
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("change", BigInteger, nullable=False),
+    Column("release_id", ID, ForeignKey("releases.id")),
+    Column("name", Text, nullable=False),  # random, and keeps installations apart in one Milvus
+    Column("erased_through", BigInteger, nullable=False, server_default="0"),  # of the ledger
+)
