@@ -1,3 +1,4 @@
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,10 +11,12 @@ from spred_reid.indexer import quantize
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.query_embedder import Batcher, QueryEmbedder
 from spred_reid.service.device import cuda_fault
+from spred_reid.service.updates.precision import choose
+from spred_reid.trainer.job import Workspace
 from spred_reid.trainer.models.backbones import Backbone
 from spred_reid.trainer.models.export import Served, export
 from spred_reid.trainer.models.network import Network
-from support import encode, wait_for
+from support import encode, reopen, wait_for
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (6, 32, 16, 3), np.uint8)
 FILES = [encode(Image.fromarray(pixels)) for pixels in PIXELS]
@@ -83,3 +86,35 @@ def test_queries_that_wait_share_the_next_run_and_its_fate(fails):
         assert all(isinstance(future.exception(), MemoryError) for future in rest)
     else:
         assert np.array_equal([future.result() for future in rest], PIXELS[1:].sum(axis=(1, 2)))
+
+
+def test_a_batch_that_does_not_fit_in_memory_is_halved(exported, monkeypatch):
+    folder, reference = exported
+    embedder = Embedder((folder / "float32").read_bytes(), on_gpu=False, cores=1)
+
+    def limited(pixels, run=embedder._run_whole):
+        if len(pixels) > 2:
+            raise RuntimeError("Failed to allocate memory for requested buffer of size 1024")
+        return run(pixels)
+
+    monkeypatch.setattr(embedder, "_run_whole", limited)
+    assert embedder.run(PIXELS) == pytest.approx(reference, abs=1e-3)
+
+
+def test_a_gpu_that_cannot_run_the_model_does_not_lose_the_training(
+    exported, empty, tmp_path, monkeypatch
+):
+    def cpu_only(graph, *, on_gpu, cores):
+        if on_gpu:
+            raise RuntimeError("no kernel image is available")
+        return Embedder(graph, on_gpu=False, cores=cores)
+
+    monkeypatch.setattr("spred_reid.service.updates.precision.uses_gpu", lambda *_: True)
+    monkeypatch.setattr("spred_reid.service.updates.precision.Embedder", cpu_only)
+    workspace, notes = Workspace(tmp_path), []
+    shutil.copy(exported[0] / "float32", workspace.graph)
+    np.save(workspace.parity_vectors, exported[1])
+    lenient = reopen(empty, gate_collapse_cosine=0.9999)  # The weights are random.
+    chosen = choose(lenient, workspace, FILES, notes.append)
+    assert (list(chosen.paths), chosen.parity.passed) == (["graph"], True)
+    assert "no kernel image" in notes[0]

@@ -2,6 +2,8 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import faiss
 import numpy as np
@@ -11,6 +13,7 @@ from spred_reid.common.errors import StoreUnavailableError
 from spred_reid.indexer.index import Filter
 from spred_reid.indexer.local import LocalIndex
 from spred_reid.indexer.recall import recall_at_10
+from spred_reid.indexer.scanner import Scanner
 from spred_reid.indexer.shortlist import Compressed, Flat
 from spred_reid.service.device import cuda_fault
 from support import service, unit_rows
@@ -171,3 +174,40 @@ def test_recall_notices_vectors_that_the_index_lacks():
     assert recall_at_10(index, iter(np.split(vectors, 2))) < 0.7
     add(index, range(200, 400), vectors[200:])
     assert recall_at_10(index, iter(np.split(vectors, 2))) == 1
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize("k", [10, 129, 1000])
+def test_a_gpu_shortlist_serves_every_k_without_scanning_all_rows(monkeypatch, k, on_gpu):
+    if on_gpu and (fault := cuda_fault("faiss")):
+        pytest.skip(fault)
+    vectors, scanned = people(np.random.default_rng(0), 60_000), []
+    index = LocalIndex(WIDTH, Flat.on_gpu if on_gpu else lambda _: Flat(LikeAGpuIndex))
+    add(index, range(len(vectors)), vectors)
+
+    def counted(scanner, stored, rows, *rest, best=Scanner.best):
+        scanned.append(len(rows))
+        return best(scanner, stored, rows, *rest)
+
+    monkeypatch.setattr(Scanner, "best", counted)
+    query = vectors[0].astype(np.float32)
+    exact = np.sort(vectors.astype(np.float32) @ query)[::-1]
+    assert index.search(query, k).scores == pytest.approx(exact[:k], abs=1e-4)
+    assert sum(scanned) < len(vectors) / 3
+
+
+def test_an_index_that_has_settled_still_finds_every_crop(index):
+    vectors = people(np.random.default_rng(0), 1500)
+    add(index, range(1500), vectors)
+    index.settle()
+    assert recall_at_10(index, iter([vectors])) >= 0.99
+
+
+def test_milvus_is_flushed_and_waited_for_until_its_graph_is_built():
+    from spred_reid.indexer.milvus import MilvusIndex
+
+    client = Mock()
+    client.describe_index.side_effect = [{"pending_index_rows": rows} for rows in (9, 0)]
+    MilvusIndex(Mock(client=client, reached=nullcontext), "crops").settle()
+    calls = [name for name, *_ in client.method_calls]
+    assert calls == ["flush", "describe_index", "describe_index", "refresh_load"]

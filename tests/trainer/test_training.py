@@ -1,4 +1,3 @@
-import shutil
 import time
 from itertools import islice
 
@@ -11,47 +10,22 @@ from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
 from spred_reid.common.errors import DeclinedError, TrainingError
-from spred_reid.common.progress import quiet
 from spred_reid.trainer.data import sampler
 from spred_reid.trainer.data.augment import augment
 from spred_reid.trainer.engine import savepoint
 from spred_reid.trainer.engine.plan import Plan
-from spred_reid.trainer.engine.stages import Step
-from spred_reid.trainer.job import UNKNOWN, Job, Workspace
+from spred_reid.trainer.job import UNKNOWN, Workspace
 from spred_reid.trainer.methods.schedule import PATTERNS, rate_factor
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.models.projection import Projection
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
-from support import rows_of
-
-
-def job_for(crops, **overrides):
-    """With no labels, and as if from one camera."""
-    rows = list(range(crops))
-    job = {"camera_ids": [1] * crops, "person_ids": [UNKNOWN] * crops, "held_out": [False] * crops}
-    job |= {"backbone": "tiny", "iterations": 4, "device": "cpu"}
-    return Job(rows, **{"track_ids": rows} | job | overrides)
+from trainer_support import job_for, learn, two_labels_each
 
 
 def plan_for(crops, **overrides):
     job = job_for(crops, **{"iterations": None} | overrides)
     return Plan(job, Constraints.of(job), torch.device("cpu"))
-
-
-def learn(folder, street, crops=60, note=print, **overrides):
-    """Train on the first crops of the street."""
-    workspace = Workspace(folder)
-    workspace.images.mkdir(parents=True, exist_ok=True)
-    for crop_id, row in enumerate(rows_of(street / "train.csv")[:crops]):
-        shutil.copy(street / row["file"], workspace.image(crop_id))
-    workspace.write_job(job_for(crops, **overrides))
-    Step(workspace, quiet, note).learn()
-    return load_file(workspace.learned)["encoder.model.blocks.0.mlp.fc1.weight"]
-
-
-def two_labels_each(people):
-    return [label for person in range(people) for label in [person] * 2 + [UNKNOWN] * 4]
 
 
 def test_the_seed_decides_the_weights(tmp_path, street):

@@ -47,7 +47,8 @@ class Groups:
         means = class_means(vectors[rows], group_of)
         typical = (vectors[rows] * means[group_of]).sum(dim=1).cpu().numpy()
         kept = [part[np.argsort(-typical[part])][:_TRACKS_PER_GROUP] for part in members(group_of)]
-        exemplars, chosen = rows[[part[0] for part in kept]], np.concatenate(kept)
+        exemplars = rows[[part[0] for part in kept]]
+        chosen: Ids = np.concatenate(kept)
 
         def tensor(ids: Ids) -> Tensor:
             return torch.as_tensor(ids, device=features.device)
