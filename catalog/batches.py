@@ -1,21 +1,27 @@
 """Named groups of crops."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, exists, func, select
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.database import ensure
 from spred_reid.catalog.tables import batches, crops, sites
+from spred_reid.catalog.tables.of_releases import rolled_back_crops
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError, NotFoundError
 
 Use = Literal["both", "train", "search"]
 DEFAULT_SITE = "default"
 SEARCHABLE = batches.c.use != "train"
-TRAINABLE = (batches.c.use != "search") & ~batches.c.set_aside
+ROLLED_BACK = (
+    exists().where(rolled_back_crops.c.crop_id == crops.c.id).correlate_except(rolled_back_crops)
+)
+SET_ASIDE = batches.c.set_aside | ROLLED_BACK
+# Not ~SET_ASIDE, because PostgreSQL makes an anti-join only of a NOT EXISTS that stands alone.
+TRAINABLE = (batches.c.use != "search") & ~batches.c.set_aside & ~ROLLED_BACK
+"""Whether a crop may train and gate, in a query that joins crops and batches."""
 
 _BATCHES = select(
     batches.c.id,
@@ -75,17 +81,17 @@ def find_or_add(connection: Connection, name: str, site: str | None, use: Use | 
 
 def page(
     connection: Connection, *, after: int, before: int | None, limit: int | None
-) -> list[tuple[Batch, int]]:
-    """Each with its number of crops: oldest first, or newest first when going `before` an id."""
-    size = select(func.count()).where(crops.c.batch_id == batches.c.id).scalar_subquery()
-    query = scope.by_site(connection, _BATCHES, batches.c.site_id).add_columns(size)
+) -> list[tuple[Batch, int, int]]:
+    """Return batches, each with its number of crops and how many of those are set aside.
+
+    The oldest come first, or the newest when paging `before` an id.
+    """
+    size = select(func.count()).where(crops.c.batch_id == batches.c.id)
+    query = scope.by_site(connection, _BATCHES, batches.c.site_id)
+    query = query.add_columns(size.scalar_subquery(), size.where(SET_ASIDE).scalar_subquery())
     query = query.where(batches.c.id > after)
     if before:
         query = query.where(batches.c.id < before).order_by(batches.c.id.desc())
     else:
         query = query.order_by(batches.c.id)
-    return [(Batch(*row[:-1]), row[-1]) for row in connection.execute(query.limit(limit))]
-
-
-def set_aside(connection: Connection, batch_ids: Collection[int], *, aside: bool) -> None:
-    connection.execute(update(batches).where(batches.c.id.in_(batch_ids)).values(set_aside=aside))
+    return [(Batch(*row[:-2]), row[-2], row[-1]) for row in connection.execute(query.limit(limit))]

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import batched
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, literal, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
 
 from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.tables import (
@@ -78,7 +78,7 @@ def every(connection: Connection) -> list[Release]:
 
 
 def lineage(connection: Connection, release: Release | None) -> list[Release]:
-    """A release and its ancestors, newest first."""
+    """Return a release and its ancestors, newest first."""
     line = []
     while release:
         line.append(release)
@@ -109,13 +109,13 @@ def amend(connection: Connection, release_id: int, **values: object) -> None:
 
 
 def strip(connection: Connection, release_id: int) -> None:
-    """Forget a release's weights. Its report stays, and so does which crops it took."""
+    """Forget a release's weights. Its report and the list of crops that it took are kept."""
     amend(connection, release_id, files={}, inputs_digest="")
     connection.execute(delete(anchors).where(anchors.c.release_id == release_id))
 
 
 def trained_on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
-    """The releases whose weights learned from any of the crops, or from such weights."""
+    """Return the unpruned releases that learned from any of the crops, even through a teacher."""
     query = select(release_crops.c.release_id).distinct()
     parts = (
         query.where(release_crops.c.crop_id.in_(chunk))
@@ -138,7 +138,10 @@ def taint(connection: Connection, release_ids: Collection[int]) -> None:
 def add_anchors(
     connection: Connection, release_id: int, vectors: Sequence[bytes], owners: Mapping[int, int]
 ) -> None:
-    """`owners` gives crops' anchors by number. One that has lost a crop meanwhile is left out."""
+    """Store a release's anchors. `owners` maps each crop id to the number of its anchor.
+
+    An anchor is left out if one of its crops has been deleted in the meantime.
+    """
     ours = release_crops.c.release_id == release_id
     present = set(connection.scalars(select(release_crops.c.crop_id).where(ours)))
     stored = {
@@ -163,10 +166,17 @@ def anchors_of(connection: Connection, release_id: int) -> Sequence[bytes]:
     return connection.scalars(query.order_by(anchors.c.number)).all()
 
 
-def batch_ids(connection: Connection, release_id: int) -> Collection[int]:
-    query = select(release_batches.c.batch_id).where(release_batches.c.release_id == release_id)
-    return connection.scalars(query).all()
+def crop_count(connection: Connection, release_id: int) -> int:
+    """Count the stored crops that a release took as input."""
+    query = select(func.count()).where(release_crops.c.release_id == release_id)
+    return connection.execute(query).scalar_one()
+
+
+def was_live(connection: Connection, release_id: int) -> bool:
+    """Return whether a release is live now, or ever has been."""
+    return bool(connection.scalar(select(releases.c.was_live).where(releases.c.id == release_id)))
 
 
 def make_live(connection: Connection, release_id: int) -> None:
     connection.execute(update(head).values(release_id=release_id))
+    amend(connection, release_id, was_live=True)

@@ -1,4 +1,4 @@
-"""Runs of the update job. Being the one in state `running` is the lease."""
+"""Runs of the update job. The one in state `running` holds the lease, so only it may work."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -53,7 +53,7 @@ def latest(connection: Connection, **values: object) -> Update | None:
 
 
 def page(connection: Connection, *, before: int | None, limit: int) -> list[Update]:
-    """Newest first."""
+    """Return updates, newest first."""
     query = _UPDATES.where(updates.c.id < (before or MAX_ID)).order_by(updates.c.id.desc())
     return [Update(*row) for row in connection.execute(query.limit(limit))]
 
@@ -98,7 +98,7 @@ def unclaimed(connection: Connection) -> Update | None:
 
 
 def claim(connection: Connection) -> int | None:
-    """Take on the update that waits for a worker, if one still does."""
+    """Take the update that is waiting for a worker, if there still is one, and return its id."""
     if waiting := unclaimed(connection):
         touch(connection, waiting.id)
     return waiting.id if waiting else None
@@ -114,17 +114,32 @@ def try_start(connection: Connection, update_id: int) -> bool:
 
 
 def cancel(connection: Connection, update_id: int | None) -> int:
-    """Ask an update, or else the running one, to stop. Its own process does so, and says so."""
+    """Ask an update, by default the running one, to stop. Its process sees the flag and ends it."""
     expire(connection)
     found = get(connection, update_id) if update_id else latest(connection, state="running")
     if found is None or found.finished_at:
         cause = f"Update {found.id} is already {found.state}" if found else "No update is running"
         raise ConflictError(f"{cause}, so there is nothing to cancel.")
     query = update(updates).where(updates.c.id == found.id).values(cancelling=True)
-    if found.heartbeat_at is None:  # it has no process
+    if found.heartbeat_at is None:  # No process has taken it, so none would see the flag.
         query = query.values(state="cancelled", finished_at=now())
     connection.execute(query)
     return found.id
+
+
+def stop_running(connection: Connection, cause: str | None = None) -> None:
+    """Ask the running update, if there is one, to stop. It reports `cause` when it does."""
+    query = update(updates).filter_by(state="running")
+    connection.execute(query.values(cancelling=True, reason=cause))
+
+
+def was_cancelled(connection: Connection, builder_id: int, release_id: int) -> bool:
+    """Return whether the update that built a release, or one that resumed it, was told to stop."""
+    query = _UPDATES.where(
+        (updates.c.id == builder_id) | (updates.c.release_id == release_id),
+        updates.c.cancelling | (updates.c.state == "cancelled"),
+    )
+    return connection.execute(query).first() is not None
 
 
 def is_running(connection: Connection) -> bool:
@@ -133,7 +148,7 @@ def is_running(connection: Connection) -> bool:
 
 
 def end_all(connection: Connection) -> None:
-    """Of a catalogue whose updates' processes, and scratch folder, are no more."""
+    """Fail every unfinished update. After a restore, their processes and files are gone."""
     connection.execute(update(updates).where(_ACTIVE).values(heartbeat_at=now() - 2 * LEASE))
     expire(connection)
     note_scratch(connection, ())
@@ -153,12 +168,12 @@ def has_scratch(connection: Connection) -> bool:
 
 def invalidate_scratch(connection: Connection) -> None:
     """Have the scratch folder removed, and the update that is using it stopped."""
-    connection.execute(update(updates).filter_by(state="running").values(cancelling=True))
+    stop_running(connection)
     note_scratch(connection, ())
 
 
 def touch(connection: Connection, update_id: int, *, note: str = "", **values: object) -> None:
-    """Renew the lease and record values. It fences: for an expired update it raises."""
+    """Renew the lease and record values. Raise ConflictError if the update has lapsed or ended."""
     query = update(updates).where(updates.c.id == update_id, _ACTIVE)
     query = query.values(heartbeat_at=now(), log=updates.c.log + note, **values)
     if not connection.execute(query).rowcount:

@@ -1,9 +1,14 @@
-"""Batches."""
+"""Commands that list batches, set them aside and let them in."""
+
+from typing import TYPE_CHECKING
 
 import typer
 
 from spred_reid.app.commands import terminal
 from spred_reid.app.commands.terminal import Json
+
+if TYPE_CHECKING:
+    from spred_reid.service.crops.batch_admin import BatchSummary
 
 batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
 
@@ -19,7 +24,7 @@ def list_batches(json: Json = False) -> None:
     else:
         terminal.print_table(
             ["batch", "site", "use", "crops", ""],
-            [(b.name, b.site, b.use, b.crops, "set aside" if b.set_aside else "") for b in found],
+            [(b.name, b.site, b.use, b.crops, _state(b)) for b in found],
         )
 
 
@@ -33,7 +38,13 @@ def set_aside(name: str) -> None:
 
 @batches.command()
 def let_in(name: str) -> None:
-    """Let a batch that was set aside train again."""
+    """Let a batch train again, whether an admin or a rollback set it aside."""
     from spred_reid.service.crops import batch_admin
 
     batch_admin.set_batch_aside(terminal.open_installation(), name, aside=False)
+
+
+def _state(batch: BatchSummary) -> str:
+    if batch.set_aside_by == "rollback":
+        return f"{batch.crops_set_aside} set aside by a rollback"
+    return "set aside" if batch.set_aside else ""

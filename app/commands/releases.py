@@ -81,12 +81,14 @@ def promote(
 
 @releases.command()
 def rollback(json: Json = False) -> None:
-    """Go back to the live release's parent, and set aside the batches learned from since."""
+    """Go back to the live release's parent, and set aside the crops that the live one added."""
     from spred_reid.service.releases import promotion
 
     with terminal.progress() as report:
         view = promotion.rollback(terminal.open_installation(), report)
     _print(view, json)
+    if not json:
+        out.print(view.describe())
 
 
 @releases.command()

@@ -1,4 +1,4 @@
-"""Releases. Promotion and rollback answer once the gallery is embedded and the flip is made."""
+"""Releases. Promotion and rollback answer once the gallery is embedded and the swap is made."""
 
 from typing import Annotated
 
@@ -32,8 +32,8 @@ def promote(
 
 
 @router.post("/rollback")
-def rollback(installation: CallerInstallation) -> ReleaseView:
-    """Go back to the live release's parent, and set aside the batches learned from since."""
+def rollback(installation: CallerInstallation) -> promotion.RolledBack:
+    """Go back to the live release's parent, and set aside the crops that the live one added."""
     return promotion.rollback(installation)
 
 

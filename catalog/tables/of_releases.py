@@ -1,4 +1,4 @@
-"""The tables of releases."""
+"""The tables of updates and releases, and of the crops that each release took."""
 
 from sqlalchemy import (
     JSON,
@@ -11,6 +11,7 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    false,
 )
 
 from spred_reid.catalog.tables.base import ID, Instant, entity, link, metadata
@@ -36,7 +37,10 @@ releases = entity(
     Column("parent_id", ID, ForeignKey("releases.id")),
     Column("update_id", ID, ForeignKey("updates.id"), nullable=False),
     Column("teacher_id", ID, ForeignKey("releases.id")),  # whose weights it started from
-    Column("tainted", Boolean, nullable=False, default=False),  # by someone since erased
+    # Whether its weights learned from someone who has since been erased.
+    Column("tainted", Boolean, nullable=False, default=False),
+    # A release that has been live returns only on an admin's word.
+    Column("was_live", Boolean, nullable=False, server_default=false()),
     Column("verdict", Text, nullable=False),
     Column("recipe", Text, nullable=False),
     Column("backbone", Text, nullable=False),
@@ -62,7 +66,7 @@ release_crops = Table(
     metadata,
     link("release_id", "releases", key=True),
     link("crop_id", "crops", key=True, index=True),
-    Column("anchor", Integer),  # the number of its person's
+    Column("anchor", Integer),  # the number of the anchor of the person in this crop
 )
 
 # A release's mean features of some people, kept apart from its files so that each can be erased.
@@ -74,8 +78,11 @@ anchors = Table(
     Column("vectors", LargeBinary, nullable=False),  # two rows of little-endian float32
 )
 
-# The crops of which the latest update keeps copies. Its scratch folder goes when these rows do.
+# The crops that the latest update has copied. Deleting these rows has its scratch folder removed.
 scratch_crops = Table("scratch_crops", metadata, link("crop_id", "crops", key=True))
+
+# The crops that a rollback has set aside, because the abandoned release had added them.
+rolled_back_crops = Table("rolled_back_crops", metadata, link("crop_id", "crops", key=True))
 
 release_batches = Table(
     "release_batches",

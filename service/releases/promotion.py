@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from dataclasses import asdict
 
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import batches, embeddings, examples, releases
+from spred_reid.catalog import embeddings, examples, releases, set_aside
 from spred_reid.catalog.database import read_head
 from spred_reid.catalog.releases import Release
+from spred_reid.catalog.set_aside import BatchPart
 from spred_reid.common.errors import ConflictError, NoReleaseError
 from spred_reid.common.progress import Report, quiet
 from spred_reid.indexer.recall import recall_at_10
 from spred_reid.service.audit_writer import Action
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.evaluation import gates
 from spred_reid.service.evaluation.gates import Gate
 from spred_reid.service.evaluation.holdout import EvaluationSet
@@ -24,10 +27,40 @@ from spred_reid.service.storage import artifacts
 _CATCH_UPS = 5
 
 
+class Rollback(BaseModel):
+    """What leaving a release means for the crops that it took."""
+
+    left: int
+    """The id of the release that is left."""
+    set_aside: list[BatchPart]
+    """The crops that it added to what its ancestors had taken."""
+    relearned: int
+    """The number of crops that an ancestor had taken too. They are not set aside."""
+
+    def describe(self) -> str:
+        text = f"Release {self.left} added no crops, so none are set aside."
+        if self.set_aside:
+            added = batch_admin.describe(self.set_aside)
+            text = f"The {added} that release {self.left} added are set aside."
+        if self.relearned:
+            text += (
+                f" It also learned again from {self.relearned} older crops. They stay in training "
+                "with their current labels, so correct any labels that were wrong."
+            )
+        return text
+
+
+class RolledBack(Rollback, ReleaseView):
+    """The release that is live again, and what the rollback set aside."""
+
+
 def promote(
     installation: Installation, release_id: int, *, force: bool = False, report: Report = quiet
 ) -> ReleaseView:
-    """Make a release live on an admin's word, and let the batches it learned from back in."""
+    """Make a release live on an admin's word, and let in those of its crops that were rolled back.
+
+    A batch that an admin has set aside stays out.
+    """
     with installation.database.read() as connection:
         release, live_id = releases.get(connection, release_id), read_head(connection).release_id
     if release.id == live_id:
@@ -38,41 +71,62 @@ def promote(
             f"Release {release.id} cannot serve, even by force. {failed['parity']} "
             "Run another update."
         )
-    if not force and (failed or release.parent_id != live_id):
-        cause = (
-            f"failed {' and '.join(failed)}" if failed else "was not judged against the live one"
+    objections = [f"failed {name}" for name in failed]
+    if release.parent_id != live_id:
+        objections.append("was not judged against the live one")
+    if objections and not force:
+        raise ConflictError(
+            f"Release {release.id} {' and '.join(objections)}. "
+            "Use force to promote it all the same."
         )
-        raise ConflictError(f"Release {release.id} {cause}. Use force to promote it all the same.")
 
-    def let_back_in(connection: Connection) -> None:
-        batches.set_aside(connection, releases.batch_ids(connection, release.id), aside=False)
+    def with_swap(connection: Connection) -> None:
+        set_aside.undo_rollback(connection, release)
+        if objections:
+            installation.record("forced", release=release.id, overruled=objections)
 
-    go_live(installation, release, replacing=live_id, report=report, with_swap=let_back_in)
+    go_live(installation, release, replacing=live_id, report=report, with_swap=with_swap)
     return show(installation, release.id)
 
 
-def rollback(installation: Installation, report: Report = quiet) -> ReleaseView:
-    """Go back to the live release's parent, and set aside the batches learned from since."""
+def preview_rollback(installation: Installation, release_id: int) -> Rollback:
+    """Return what rolling back from a release would set aside."""
+    with installation.database.read() as connection:
+        added = set_aside.added_by(connection, releases.get(connection, release_id))
+        relearned = releases.crop_count(connection, release_id) - sum(part.crops for part in added)
+    return Rollback(left=release_id, set_aside=added, relearned=relearned)
+
+
+def rollback(
+    installation: Installation, report: Report = quiet, *, leaving: int | None = None
+) -> RolledBack:
+    """Go back to the live release's parent, and set aside the crops that the live one added.
+
+    If `leaving` is given, that release must be the live one. Someone who acts on an old view of
+    the releases, or who repeats a request, then cannot go back further than they meant to.
+    """
     with installation.database.read() as connection:
         live = releases.live(connection)
+        if live and leaving not in {None, live.id}:
+            raise ConflictError(
+                f"Release {live.id} is live, not release {leaving}, so nothing was rolled back. "
+                "Look at the releases again before you decide."
+            )
         if live is None or live.parent_id is None:
             raise ConflictError(
                 "There is no earlier release to go back to. Run an update to make a newer one."
             )
         parent = releases.get(connection, live.parent_id)
-
-    def set_aside(connection: Connection) -> None:
-        batches.set_aside(connection, releases.batch_ids(connection, live.id), aside=True)
-
+    effect = preview_rollback(installation, live.id)
     go_live(
         installation,
         parent,
         replacing=live.id,
         report=report,
-        with_swap=set_aside,
+        with_swap=lambda connection: set_aside.roll_back(connection, live),
         action="rolled back",
     )
-    return show(installation, parent.id)
+    return RolledBack(**dict(show(installation, parent.id)), **dict(effect))
 
 
 def recalibrate(installation: Installation) -> ReleaseView:
@@ -87,6 +141,7 @@ def recalibrate(installation: Installation) -> ReleaseView:
     if calibration := evaluation_set.among(vectors).without_aliases(vectors).calibrate(vectors):
         with installation.database.write() as connection:
             releases.amend(connection, live.id, calibration=asdict(calibration))
+            installation.record("calibrated", release=live.id, people=calibration.people)
     return show(installation, live.id)
 
 
@@ -99,12 +154,12 @@ def go_live(
     with_swap: Callable[[Connection], None],
     action: Action = "promoted",
 ) -> None:
-    """Embed the gallery, check the index, and flip, unless the live release has changed meanwhile.
+    """Embed the gallery, check the index, and swap, unless the live release has changed meanwhile.
 
-    `with_flip` joins the flip's transaction, and may raise to prevent it.
+    `with_swap` runs inside the swap's transaction, and may raise to prevent the swap.
     """
     database = installation.database
-    artifacts.graph(installation, release)  # so that a pruned or damaged one is named at once
+    artifacts.graph(installation, release)  # This reports a pruned or damaged release at once.
     backfill = Backfill(installation, release)
     gate = _index_gate(installation, release, backfill.run(report, recheck=True))
     with database.write() as connection:
@@ -122,7 +177,7 @@ def go_live(
                     f"The live release changed while release {release.id} was being prepared. "
                     "Look at the releases, and promote it if it is still wanted."
                 )
-            # Uploads that never pause must not put the flip off for ever: servers embed the rest.
+            # Uploads that never pause must not delay the swap for ever. Servers embed the rest.
             if attempts_left and embeddings.missing(connection, release.id, after=through):
                 continue
             with_swap(connection)

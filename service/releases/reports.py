@@ -1,4 +1,4 @@
-"""Show releases, make one live, and go back."""
+"""Show releases with their gate reports, and export their weights."""
 
 from datetime import datetime
 
@@ -18,9 +18,9 @@ class ReleaseView(BaseModel):
     live: bool
     verdict: Verdict
     pruned: bool
-    """Whether its weights are gone."""
+    """Whether its weights have been deleted."""
     tainted: bool
-    """Whether they learned from someone who has since been erased."""
+    """Whether its weights learned from someone who has since been erased."""
     parent_id: int | None
     update_id: int
     created_at: datetime
@@ -29,7 +29,7 @@ class ReleaseView(BaseModel):
     precision: str
     old_share: float
     training_seconds: float
-    """Of labelling and training alone; after a kill, of the part that was resumed."""
+    """The time spent on pseudo-labels and training. After a kill, only the resumed part counts."""
     site_scores: dict[str, float]
     """Held-out mAP by site."""
     calibrated_on: int | None
@@ -51,7 +51,7 @@ def show(installation: Installation, release_id: int) -> ReleaseView:
 
 
 def checkpoint(installation: Installation, release_id: int) -> bytes:
-    """A release's weights, as a safetensors file from which an update can start."""
+    """Return a release's weights as a safetensors file from which an update can start."""
     with installation.database.read() as connection:
         data = artifacts.load(installation, releases.get(connection, release_id), "checkpoint")
     installation.record("exported", what="weights", release=release_id)

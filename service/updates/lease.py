@@ -17,8 +17,16 @@ from spred_reid.common.times import now
 _HEARTBEAT = 2.0  # seconds
 
 
+class StoppedError(CancelledError):
+    """An update was cancelled by something other than a request to cancel it."""
+
+    def __init__(self, update_id: int, cause: str) -> None:
+        super().__init__(update_id)
+        self.args = (f"{self} {cause}",)
+
+
 class Lease:
-    """Held from `acquire` to `finish`. If the process dies, it lapses after `updates.LEASE`."""
+    """It is held from `acquire` to `finish`, and lapses after `updates.LEASE` without a beat."""
 
     def __init__(
         self, database: Database, update_id: int, report: Report, note: Callable[[str], None]
@@ -47,13 +55,12 @@ class Lease:
                 time.sleep(_HEARTBEAT)
 
     def confirm(self, connection: Connection) -> None:
-        """Fence a transaction: raises unless the lease is still held, and still wanted."""
+        """Abort a transaction by raising if the lease has lapsed or the update was cancelled."""
         updates.touch(connection, self.update_id)
-        if updates.get(connection, self.update_id).cancelling:
-            raise CancelledError(self.update_id)
+        self._raise_if_cancelled(connection)
 
     def until(self, end: float) -> Report:
-        """A report for tasks that take the update's progress from where it is to `end`."""
+        """Return a report for tasks that take the update's progress from where it is to `end`."""
         start = self._progress
 
         def report(task: str, done: float, total: float) -> None:
@@ -70,8 +77,23 @@ class Lease:
         self._note(text)
 
     def finish(self, state: updates.State, **values: object) -> None:
+        """Record how the update ended, unless that is on record already."""
+        with self._database.write() as connection:
+            if updates.get(connection, self.update_id).state != "done":
+                self.finish_within(connection, state, **values)
+
+    def finish_within(self, connection: Connection, state: updates.State, **values: object) -> None:
+        """End the update as part of the caller's transaction."""
         progress = 1 if state == "done" else self._progress
-        self._record(state=state, finished_at=now(), progress=progress, task=None, **values)
+        ending = {"state": state, "finished_at": now(), "progress": progress, "task": None}
+        updates.touch(connection, self.update_id, note="", **(ending | values))
+
+    def _raise_if_cancelled(self, connection: Connection) -> None:
+        update = updates.get(connection, self.update_id)
+        if update.cancelling and update.reason:
+            raise StoppedError(update.id, update.reason)
+        if update.cancelling:
+            raise CancelledError(update.id)
 
     def _try_start(self) -> bool:
         with self._database.write() as connection:
@@ -87,10 +109,11 @@ class Lease:
             try:
                 self._record(progress=self._progress, task=self._task)
                 with self._database.read() as connection:
-                    if updates.get(connection, self.update_id).cancelling:
-                        self._stopped = CancelledError(self.update_id)
+                    self._raise_if_cancelled(connection)
+            except CancelledError as error:
+                self._stopped = error  # The lease is kept until the work has really stopped.
             except OperationalError, StoreUnavailableError:
-                continue  # the lease outlasts many missed beats
+                continue  # The lease outlasts many missed beats.
             except ConflictError as error:
                 self._stopped = error
                 return

@@ -4,15 +4,18 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from spred_reid.catalog import releases, updates
+from sqlalchemy import Connection
+
+from spred_reid.catalog import releases, set_aside, updates
 from spred_reid.catalog.updates import Outcome
 from spred_reid.common.errors import CancelledError, ConflictError, DeclinedError, ReidError
 from spred_reid.common.progress import Report, quiet
+from spred_reid.service.crops import batch_admin
 from spred_reid.service.installation import Installation
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates import resume, selection
 from spred_reid.service.updates.candidate import Candidate
-from spred_reid.service.updates.lease import Lease
+from spred_reid.service.updates.lease import Lease, StoppedError
 from spred_reid.service.updates.options import Options
 from spred_reid.service.updates.requests import UpdateView, show
 
@@ -39,7 +42,7 @@ def run(
             outcome, release_id, reason = "skipped", None, str(error)
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt | CancelledError)
-            with suppress(ConflictError):  # a lapsed update has been marked already
+            with suppress(ConflictError):  # A lapsed update is already marked as failed.
                 lease.finish(
                     "cancelled" if interrupted else "failed",
                     reason=str(error) if isinstance(error, ReidError) else repr(error),
@@ -50,7 +53,7 @@ def run(
 
 
 def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | None, str | None]:
-    """The outcome, the release and the reason. Raises DeclinedError when there is no work."""
+    """Return the outcome, the release and the reason. Raise DeclinedError if there is no work."""
     database = installation.database
     with database.read() as connection:
         settings = Options(**updates.get(connection, lease.update_id).options).over(
@@ -60,18 +63,7 @@ def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | N
     if chosen.shortage:
         raise DeclinedError(chosen.shortage)
 
-    with database.read() as connection:
-        candidate = releases.find(connection, inputs_digest=chosen.digest)
-    if candidate and candidate.verdict != "passed":
-        raise DeclinedError(
-            f"The same inputs made release {candidate.id}, which was {candidate.verdict}. "
-            "Add crops or labels, or change an option."
-        )
-    if candidate:
-        lease.note(f"The same inputs made release {candidate.id}, which passed; resuming it.")
-    else:
-        candidate = _build(installation, chosen, lease)
-
+    candidate = _take_up(installation, chosen, lease) or _build(installation, chosen, lease)
     if candidate.verdict != "passed":
         return candidate.verdict, candidate.id, _objections(candidate)
     try:
@@ -80,12 +72,50 @@ def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | N
             candidate,
             replacing=candidate.parent_id,
             report=lease.until(1),
-            with_swap=lease.confirm,
+            with_swap=lambda connection: _conclude(connection, candidate, lease),
         )
     except ConflictError as error:
         rejected = reports.show(installation, candidate.id).verdict == "rejected"
         return "rejected" if rejected else "unproven", candidate.id, str(error)
     return "promoted", candidate.id, None
+
+
+def _take_up(
+    installation: Installation, chosen: selection.Inputs, lease: Lease
+) -> releases.Release | None:
+    """Return the release that these inputs have made before, if only a mishap kept it back.
+
+    If the gates or a person decided against it, raise DeclinedError: training on the same inputs
+    would only make the same model again.
+    """
+    with installation.database.write() as connection:
+        made = releases.find(connection, inputs_digest=chosen.digest)
+        if made is None:
+            return None
+        same = f"The same inputs made release {made.id}"
+        remedy = "Add crops or labels, or change an option."
+        by_hand = f"{remedy} To have it live, run `spred-reid releases promote {made.id}`."
+        if made.verdict != "passed":
+            raise DeclinedError(f"{same}, which was {made.verdict}. {remedy}")
+        if releases.was_live(connection, made.id):
+            raise DeclinedError(f"{same}, which an admin took out of service. {by_hand}")
+        if updates.was_cancelled(connection, made.update_id, made.id):
+            raise DeclinedError(f"{same}, whose update was cancelled. {by_hand}")
+        # From here on, cancelling this update counts against the release too.
+        updates.touch(connection, lease.update_id, release_id=made.id)
+    lease.note(f"{same}, which passed; resuming it.")
+    return made
+
+
+def _conclude(connection: Connection, candidate: releases.Release, lease: Lease) -> None:
+    """Check, inside the swap's transaction, that the candidate is still wanted, and end the update.
+
+    Ending it here leaves no moment at which a cancellation is accepted but comes too late.
+    """
+    lease.confirm(connection)
+    if unwanted := set_aside.in_release(connection, candidate.id):
+        raise StoppedError(lease.update_id, batch_admin.why_stopped(unwanted))
+    lease.finish_within(connection, "done", outcome="promoted", release_id=candidate.id)
 
 
 def _build(installation: Installation, chosen: selection.Inputs, lease: Lease) -> releases.Release:

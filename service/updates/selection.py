@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from spred_reid.catalog import examples as stored_examples
-from spred_reid.catalog import pairs, releases
+from spred_reid.catalog import pairs, releases, set_aside
 from spred_reid.catalog.examples import Example
 from spred_reid.catalog.pairs import Pair
 from spred_reid.catalog.releases import Known, Release
@@ -51,6 +51,8 @@ class Inputs:
     """The examples and the rest of their tracks, none of which will be pending again."""
     left_pending: int
     """Tracks over the cap."""
+    set_aside: int
+    """The number of crops that an admin or a rollback keeps out of training."""
     examples: list[Example]
     pairs: list[Pair]
     evaluation_set: EvaluationSet
@@ -72,10 +74,16 @@ class Inputs:
         """Why there is too little to learn from, if there is."""
         if (pending := len(self.tracks) + self.left_pending) >= self.settings.min_pending_crops:
             return None
-        return (
+        shortage = (
             f"{pending} crops are pending, counting a track as one, and an update needs "
             f"{self.settings.min_pending_crops}. Upload more, or lower SPRED_MIN_PENDING_CROPS."
         )
+        if self.set_aside:
+            shortage += (
+                f" {self.set_aside} crops are set aside: `spred-reid batches list` shows where, "
+                "and `spred-reid batches let-in NAME` lets them train."
+            )
+        return shortage
 
     @cached_property
     def sites(self) -> set[str]:
@@ -114,6 +122,7 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         )
         trained_on = stored_examples.labelled_late(connection, [r.id for r in lineage])
         said = pairs.current(connection)
+        aside = set_aside.count(connection)
 
     tracks = grouped((e for e in pending if e.crop_id <= through), lambda e: e.track_key)
     paired = {end for pair in said for end in (pair.first, pair.second)}
@@ -136,6 +145,7 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         teacher=teacher,
         taken_ids=sorted(example.crop_id for crops in chosen for example in crops),
         left_pending=len(ranked) - len(chosen),
+        set_aside=aside,
         examples=sorted(example for crops in chosen for example in _spread_along(crops)),
         pairs=[pair for pair in said if {pair.first, pair.second} <= track_keys],
         evaluation_set=evaluation_set,

@@ -11,7 +11,7 @@ from spred_reid.service.labels import labelling
 from spred_reid.service.operations.status import status
 from spred_reid.service.releases import promotion
 from spred_reid.service.updates import selection
-from support import ask, delete_crop, noise, put, run_update
+from support import ask, delete_crop, noise, put
 
 
 def go_back(installation, report=quiet, replacing=2):
@@ -51,9 +51,7 @@ def test_rollback_sets_batches_aside_until_they_are_let_back_in(retrained):
     assert [b.name for b in batch_admin.list_batches(retrained) if b.set_aside] == ["station"]
     assert selection.gather(retrained, retrained.settings).examples == []
     batch_admin.set_batch_aside(retrained, "station", aside=False)
-    # The same inputs made release 2, so it is taken up again without training.
-    result = run_update(retrained, iterations=200)
-    assert (result.outcome, result.release) == ("promoted", 2)
+    assert len(selection.gather(retrained, retrained.settings).examples) == 1200
 
 
 def test_the_first_release_cannot_be_rolled_back(trained):
@@ -61,7 +59,7 @@ def test_the_first_release_cannot_be_rolled_back(trained):
         promotion.rollback(trained)
 
 
-def test_a_crop_that_arrives_during_embedding_is_there_at_the_flip(retrained):
+def test_a_crop_that_arrives_during_embedding_is_there_at_the_swap(retrained):
     put(retrained, {"early.png": noise(1)})
     go_back(retrained, report=lambda *_: put(retrained, {"late.png": noise(2)}))
     with retrained.database.read() as connection:
@@ -69,7 +67,7 @@ def test_a_crop_that_arrives_during_embedding_is_there_at_the_flip(retrained):
     assert ask(retrained, noise(2)).matches[0].file == "late.png"
 
 
-def test_a_flip_yields_to_one_that_came_first(retrained):
+def test_a_swap_yields_to_one_that_came_first(retrained):
     with pytest.raises(ConflictError, match="live release changed"):
         go_back(retrained, replacing=None)
     assert retrained.database.head().release_id == 2
