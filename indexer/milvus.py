@@ -119,7 +119,6 @@ class MilvusIndex:
                 if time.monotonic() > deadline:
                     raise MilvusException(message="it has not built the index within an hour")
                 time.sleep(0.5)
-            self._client.refresh_load(self._name, timeout=_BULK_PATIENCE)
 
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         condition = _expression(only)

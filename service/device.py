@@ -5,6 +5,7 @@ tried once, in a child process, because a broken driver can abort the process th
 """
 
 import ctypes
+import re
 import signal
 import subprocess
 import sys
@@ -27,6 +28,7 @@ PROBES: dict[Runtime, list[str]] = {
 }
 DRIVER = "libcuda.so.1"
 TIMEOUT = 180  # seconds, since the first import of torch from a cold disk is slow
+_COLOURS = re.compile("\x1b\\[[0-9;]*m")
 _NO_DRIVER = "No NVIDIA driver is installed, or the container was started without `--gpus all`."
 
 
@@ -89,4 +91,5 @@ def cuda_fault(runtime: Runtime) -> str | None:
     ending = "failed" if trial.returncode > 0 else f"died ({signal.strsignal(-trial.returncode)})"
     # The frames of a traceback are indented, and say nothing of the cause.
     lines = (line for line in trial.stderr.splitlines() if not line.startswith((" ", "Traceback")))
-    return f"A trial of {runtime} on the GPU {ending}: {' '.join(' '.join(lines).split())[-600:]}"
+    said = " ".join(_COLOURS.sub("", " ".join(lines)).split())
+    return f"A trial of {runtime} on the GPU {ending}: {said[:600]}"

@@ -101,9 +101,11 @@ def test_a_database_that_never_answers_is_given_up(tmp_path):
 
 def test_a_process_keeps_to_its_share_of_the_databases_connections(cluster, tmp_path):
     database = open_installation(tmp_path, **cluster).database
-    with ExitStack() as held, pytest.raises(StoreUnavailableError, match="is in use"):
-        for _ in range(21):
+    with ExitStack() as held:
+        for _ in range(20):
             held.enter_context(database.read())
+        with pytest.raises(StoreUnavailableError, match="is in use"):
+            database.read()
     assert database.head().change >= 0
 
 

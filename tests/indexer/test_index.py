@@ -210,4 +210,4 @@ def test_milvus_is_flushed_and_waited_for_until_its_graph_is_built():
     client.describe_index.side_effect = [{"pending_index_rows": rows} for rows in (9, 0)]
     MilvusIndex(Mock(client=client, reached=nullcontext), "crops").settle()
     calls = [name for name, *_ in client.method_calls]
-    assert calls == ["flush", "describe_index", "describe_index", "refresh_load"]
+    assert calls == ["flush", "describe_index", "describe_index"]

@@ -1,6 +1,7 @@
 """Each way in which a GPU can fail, with small programs standing in for the runtimes' trials."""
 
 import ctypes.util
+import re
 
 import pytest
 
@@ -92,4 +93,6 @@ def test_the_real_trials_end_as_this_machine_allows(runtime, monkeypatch):
     has_driver = ctypes.util.find_library("cuda") is not None
     monkeypatch.setattr(device, "DRIVER", ctypes.util.find_library("c"))
     fault = device.cuda_fault.__wrapped__(runtime)
-    assert fault is None if has_driver else "cuda" in fault.lower()
+    missing = set(re.findall(r"(lib\S+): cannot open shared object", fault or ""))
+    assert missing <= {"libcuda.so.1"}, "the install lacks one of CUDA's libraries"
+    assert fault is None if has_driver else re.search("CUDA|NVIDIA", fault)
