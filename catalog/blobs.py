@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -16,7 +17,6 @@ from spred_reid.common.errors import StoreUnavailableError
 
 KEY = re.compile(r"(crops|releases)/[0-9a-f]{2}/[0-9a-f]{32}")
 _REQUESTS_AT_ONCE = 16
-_LONGEST_TRANSFER, _LONGEST_STALL = timedelta(hours=1), timedelta(seconds=30)
 
 
 class Blobs:
@@ -28,10 +28,12 @@ class Blobs:
             if isinstance(place, str):
                 # `timeout` covers a whole body, so it is long, and `read_timeout` catches a stall.
                 # Retries are bounded by count, since a time limit also forbids resuming a download.
+                # Given as `client_options`, they would displace those of the AWS_* variables.
+                timeouts: Any = {"timeout": "1h", "read_timeout": "30s"}
                 self._store = S3Store.from_url(
                     place,
-                    client_options={"timeout": _LONGEST_TRANSFER, "read_timeout": _LONGEST_STALL},
-                    retry_config={"max_retries": 4, "retry_timeout": _LONGEST_TRANSFER},
+                    config=timeouts,
+                    retry_config={"max_retries": 4, "retry_timeout": timedelta(hours=1)},
                 )
             else:
                 self._store = LocalStore(place, mkdir=True)

@@ -95,4 +95,4 @@ def test_the_real_trials_end_as_this_machine_allows(runtime, monkeypatch):
     fault = device.cuda_fault.__wrapped__(runtime)
     missing = set(re.findall(r"(lib\S+): cannot open shared object", fault or ""))
     assert missing <= {"libcuda.so.1"}, "the install lacks one of CUDA's libraries"
-    assert fault is None if has_driver else re.search("CUDA|NVIDIA", fault)
+    assert fault is None if has_driver else re.search("(?i)cuda|nvidia", fault)
