@@ -1,4 +1,5 @@
 import contextlib
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import ExifTags, Image
 
 from spred_reid.common.errors import BadImageError
 from spred_reid.indexer import images
+from spred_reid.indexer.budget import Budget
 from spred_reid.indexer.images import decode
 from support import encode
 
@@ -86,3 +88,25 @@ def test_a_corrupted_file_decodes_to_rgb_or_is_refused(format, place, junk):
     data[place : place + len(junk)] = junk
     with contextlib.suppress(BadImageError):
         assert decode(bytes(data)).mode == "RGB"
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "I;16"])
+def test_a_large_picture_decodes_as_its_parts_do(mode):
+    tile = Image.fromarray(np.random.default_rng(0).integers(0, 255, (50, 700, 4), np.uint8))
+    tall = Image.fromarray(np.tile(np.asarray(tile), (20, 1, 1))).convert(mode)
+    part = np.asarray(decode(encode(tall.crop((0, 0, *tile.size)))))
+    assert (np.asarray(decode(encode(tall))) == np.tile(part, (20, 1, 1))).all()
+
+
+@pytest.mark.parametrize("use", [decode, images.check, images.for_browser])
+def test_a_large_picture_waits_for_room_and_a_crop_does_not(use, monkeypatch):
+    monkeypatch.setattr(images, "_BUDGET", Budget(1_500_000))
+    large = encode(Image.new("L", (1000, 1000)), "TIFF")
+    with pytest.raises(BadImageError):  # which must give its share back
+        use(large[:-9000])
+    with ThreadPoolExecutor(2) as pool:
+        with images.decoded(large):
+            second = pool.submit(use, large)
+            pool.submit(use, encode(RED_OVER_BLUE, "TIFF")).result()
+            assert not wait([second], 0.3).done
+        second.result()
