@@ -1,8 +1,9 @@
-"""Cameras: their names, and what each has sent."""
+"""Queries about cameras: their names, and what each has sent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 
 from sqlalchemy import Connection, func, insert, select, update
 
@@ -46,7 +47,7 @@ def get(connection: Connection, camera_id: int) -> Camera:
 def matching(
     connection: Connection, site_names: Collection[str], names: Collection[str]
 ) -> list[int]:
-    """The ids of the cameras of those sites and names. No sites, or no names, means any."""
+    """Return the ids of the cameras with those sites and names. An empty collection means any."""
     wanted = {name.casefold() for name in names}
     return [
         camera_id
@@ -58,21 +59,61 @@ def matching(
     ]
 
 
+def named(connection: Connection, site_names: Collection[str], names: Collection[str]) -> list[int]:
+    """Return what `matching` does, but refuse a name that would select nothing.
+
+    The sites that the caller may not see count as unknown, so a refusal tells nothing about them.
+    """
+    visible = connection.scalars(scope.by_site(connection, select(sites.c.name), sites.c.id)).all()
+    for site in site_names:
+        if site not in visible:
+            raise _unknown(f"site {site!r}", site, visible)
+    query = _NAMES.where(sites.c.name.in_(site_names or visible))
+    known = {n.casefold(): n for _, _, *own in connection.execute(query) for n in own}
+    for name in names:
+        if name.casefold() not in known:
+            where = f" at {' or '.join(map(repr, site_names))}" if site_names else ""
+            raise _unknown(f"camera {name!r}{where}", name, known.values())
+    return matching(connection, site_names, names)
+
+
+def _unknown(what: str, name: str, known: Collection[str]) -> NotFoundError:
+    folded = {other.casefold(): other for other in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return NotFoundError(f"There is no {what}.{hint} GET /cameras lists those there are.")
+
+
+def crop_ids(
+    connection: Connection,
+    camera_ids: Collection[int],
+    *,
+    batch_id: int | None,
+    after: int,
+    limit: int,
+) -> Sequence[int]:
+    """Return one page of the ids of those cameras' crops, in order."""
+    query = select(crops.c.id).where(crops.c.camera_id.in_(camera_ids), crops.c.id > after)
+    if batch_id is not None:
+        query = query.where(crops.c.batch_id == batch_id)
+    return connection.scalars(query.order_by(crops.c.id).limit(limit)).all()
+
+
 def by_any_name(connection: Connection, site: str) -> dict[str, Camera]:
-    """A site's cameras, under each of their names, case-folded: `Hall` is `hall`."""
+    """Return a site's cameras under each of their names, case-folded so that `Hall` is `hall`."""
     found = [Camera(*row) for row in connection.execute(_CAMERAS.where(sites.c.name == site))]
     return {name.casefold(): camera for camera in found for name in (camera.name, camera.sends_as)}
 
 
 def find_or_add(connection: Connection, site_id: int, name: str) -> int:
-    named = (cameras.c.name == name) | (cameras.c.sends_as == name)
-    found = connection.scalar(select(cameras.c.id).where(cameras.c.site_id == site_id, named))
+    called = (cameras.c.name == name) | (cameras.c.sends_as == name)
+    found = connection.scalar(select(cameras.c.id).where(cameras.c.site_id == site_id, called))
     new = insert(cameras).values(site_id=site_id, name=name, sends_as=name)
     return int(found or connection.execute(new.returning(cameras.c.id)).scalar_one())
 
 
 def volumes(connection: Connection, since: datetime | None = None) -> dict[int, int]:
-    """How many of each camera's crops there are, or have arrived since a time."""
+    """Count each camera's crops, or only those that have arrived since a time."""
     count = select(func.count()).where(_ITS, *([crops.c.created_at >= since] if since else []))
     return dict(connection.execute(select(cameras.c.id, count.scalar_subquery())).all())
 

@@ -1,4 +1,4 @@
-"""Searching, and measuring how well it works."""
+"""The commands that search the gallery and measure a release's accuracy."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,8 +14,10 @@ def query(
     k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many crops to return.")] = 10,
     site: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     camera: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
-    since: str | None = None,
-    until: str | None = None,
+    since: Annotated[str | None, typer.Option(help="The earliest capture time.")] = None,
+    until: Annotated[
+        str | None, typer.Option(help="The latest capture time. A date covers its whole day.")
+    ] = None,
     rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
     group: Annotated[Literal["track"] | None, typer.Option(help="One crop of each.")] = None,
     case: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
@@ -52,15 +54,20 @@ def query(
             for m in ranking.matches
         ],
     )
-    return out.print(
-        f"{ranking.verdict}, among {ranking.searched} crops; release {ranking.release}."
-    )
+    out.print(f"{ranking.verdict}, among {ranking.searched} crops; release {ranking.release}.")
+    if ranking.reason:
+        out.print(ranking.reason)
+    if ranking.searched and (left_out := str(ranking.left_out)):
+        out.print(left_out)
+    return None
 
 
 def evaluate(
     queries: Annotated[Path, typer.Argument(metavar="QUERY.csv")],
     gallery: Annotated[Path, typer.Argument(metavar="GALLERY.csv")],
-    release: Annotated[int | None, typer.Option(help="The live one unless given.")] = None,
+    release: Annotated[
+        int | None, typer.Option(min=1, max=2**63 - 1, help="The live one unless given.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Score a release on manifests with the columns file, camera and identity. Stores nothing."""

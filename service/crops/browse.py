@@ -1,4 +1,4 @@
-"""Look at crops and batches, and keep a batch out of training."""
+"""List crops, and fetch their images for people to see."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -6,8 +6,10 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from spred_reid.catalog import batches, crops
+from spred_reid.catalog.cameras import crop_ids as crops_of_cameras
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.tables import MAX_ID
+from spred_reid.service.crops.cameras import select as select_cameras
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import image_store
 
@@ -19,16 +21,29 @@ class CropPage(BaseModel):
 
 
 def list_crops(
-    installation: Installation, *, batch: str | None, after: int, limit: int
+    installation: Installation,
+    *,
+    batch: str | None,
+    after: int,
+    limit: int,
+    sites: Sequence[str] = (),
+    cameras: Sequence[str] = (),
 ) -> CropPage:
     with installation.database.read() as connection:
         batch_id = batches.get(connection, batch).id if batch else None
-        found = crops.page(connection, batch_id=batch_id, after=after, limit=limit + 1)
+        if sites or cameras:
+            chosen = select_cameras(connection, sites, cameras)
+            ids = crops_of_cameras(
+                connection, chosen, batch_id=batch_id, after=after, limit=limit + 1
+            )
+            found = [crop for _, crop in sorted(crops.describe(connection, ids).items())]
+        else:
+            found = crops.page(connection, batch_id=batch_id, after=after, limit=limit + 1)
     return CropPage(crops=found[:limit], next=found[limit - 1].crop_id if found[limit:] else None)
 
 
 def describe(installation: Installation, crop_ids: Sequence[int]) -> list[Crop]:
-    """Each once, in that order. All must exist."""
+    """Return each crop once, in the order given. Raise if any does not exist."""
     with installation.database.read() as connection:
         found = crops.describe(connection, crop_ids)
     for crop_id in set(crop_ids) - found.keys():
@@ -37,7 +52,7 @@ def describe(installation: Installation, crop_ids: Sequence[int]) -> list[Crop]:
 
 
 def view(installation: Installation, crop_id: int) -> bytes:
-    """A crop's image, for a person to see."""
+    """Return a crop's image, and record in the audit log that it was viewed."""
     data = image_store.crop_image(installation, crop_id)
     installation.record("viewed", crop=crop_id)
     return data

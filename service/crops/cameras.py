@@ -1,5 +1,6 @@
-"""Watch over the cameras; rename or disable one."""
+"""List the cameras, find those that have gone silent, and rename or disable one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -38,6 +39,15 @@ def silent(connection: Connection, settings: Settings) -> list[Camera]:
     ]
 
 
+def select(connection: Connection, sites: Sequence[str], called: Sequence[str]) -> list[int]:
+    """Return the ids of the cameras that a user's filter names. An unknown name is refused."""
+    return cameras.named(
+        connection,
+        [names.clean(site, "site") for site in sites],
+        [names.clean(camera, "camera") for camera in called],
+    )
+
+
 def names_by_site(installation: Installation) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     with installation.database.read() as connection:
@@ -71,4 +81,12 @@ def change(installation: Installation, camera_id: int, wanted: Change) -> Camera
             cameras.rename(connection, camera, names.clean(wanted.name, "camera"))
         if wanted.disabled is not None:
             cameras.disable(connection, camera, disabled=wanted.disabled)
-        return cameras.get(connection, camera_id)
+        changed = cameras.get(connection, camera_id)
+    details: dict[str, object] = {}
+    if changed.name != camera.name:
+        details |= {"name": changed.name, "was": camera.name}
+    if changed.disabled != camera.disabled:
+        details["disabled"] = changed.disabled
+    if details:
+        installation.record("camera changed", camera=camera_id, **details)
+    return changed

@@ -24,7 +24,7 @@ _COLUMNS = ("image", "sha256", *crops.Crop.__annotations__, "case", "exported_by
 def export(
     installation: Installation, crop_ids: Sequence[int], case: str | None, reason: str | None
 ) -> bytes:
-    """A zip of the images as uploaded, with hits.csv, which lists them in order of time."""
+    """Return a zip of the images as uploaded, with hits.csv, which lists them in order of time."""
     if not 1 <= len(crop_ids) <= MAX_CROPS:
         raise InvalidInputError(f"An export takes 1 to {MAX_CROPS} crops. Confirm those you want.")
     why, archive, rows = audit.purpose(installation, case, reason), io.BytesIO(), []

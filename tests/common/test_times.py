@@ -54,3 +54,26 @@ def test_anything_else_is_a_time_or_a_clear_error(text):
 def test_a_repeated_or_skipped_hour_and_a_count_of_days_are_not_guessed(text):
     with pytest.raises(InvalidInputError, match=r"clocks changed|count of days"):
         parse_time(text, ZoneInfo("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    ("text", "zone", "end"),
+    [
+        ("2027-01-31", "Europe/Berlin", "2027-01-31 22:59:59.999999"),
+        ("20270131", "Europe/Berlin", "2027-01-31 22:59:59.999999"),
+        ("31 Jan 2027", "Europe/Berlin", "2027-01-31 22:59:59.999999"),
+        ("2027/01/31", "UTC", "2027-01-31 23:59:59.999999"),
+        ("2027-03-28", "Europe/Berlin", "2027-03-28 21:59:59.999999"),  # a day of 23 hours
+        ("2023-04-01", "America/Santiago", "2023-04-02 03:59:59.999999"),  # 23:59 comes twice
+        ("2027-01-31T00:00", "UTC", "2027-01-31 00:00"),
+        ("31 Jan 2027 12 AM", "UTC", "2027-01-31 00:00"),
+        ("31 Jan 2027 2 PM", "UTC", "2027-01-31 14:00"),
+    ],
+)
+def test_only_a_date_alone_runs_to_the_end_of_its_day(text, zone, end):
+    assert parse_time(text, ZoneInfo(zone), end_of_day=True) == datetime.fromisoformat(f"{end}Z")
+
+
+def test_a_day_that_has_no_midnight_begins_when_the_clocks_change():
+    start = parse_time("2023-09-03", ZoneInfo("America/Santiago"))
+    assert start == datetime(2023, 9, 3, 4, tzinfo=UTC)

@@ -2,6 +2,7 @@ import pytest
 
 from spred_reid.catalog import tables
 from spred_reid.common.errors import ConflictError
+from spred_reid.service.access import audit
 from spred_reid.service.crops import cameras
 from spred_reid.service.crops.cameras import Change
 from support import ask, backdate, noise, put, reopen
@@ -39,3 +40,14 @@ def test_a_no_match_names_the_silent_cameras_that_were_searched(trained):
     put(trained, {"new.png": noise(1)}, camera=second)
     ranking = ask(reopen(trained, false_match_rate=1e-9), noise(2), cameras=[first, second])
     assert (ranking.verdict, [c.name for c in ranking.silent_cameras]) == ("no_match", [first])
+
+
+def test_each_change_to_a_camera_is_recorded(empty):
+    put(empty, {"a.png": noise(1)}, camera="cam-7")
+    for wanted in (Change(name="Hall"), Change(name="Hall"), Change(name="Hall", disabled=True)):
+        cameras.change(empty.used_by("kim"), 1, wanted)
+    found = audit.list_records(empty, before=0, limit=9, actor="kim", action="camera changed")
+    assert [record.details for record in reversed(found)] == [
+        {"camera": 1, "name": "Hall", "was": "cam-7"},
+        {"camera": 1, "disabled": True},
+    ]

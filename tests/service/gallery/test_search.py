@@ -47,7 +47,6 @@ def test_filters_give_the_best_crops_that_qualify(trained, person):
     filters = {"cameras": ["hall", "stairs"], "since": str(since), "until": str(until)}
     found = ask(trained, person, k=30, sites=["default"], **filters).matches
     assert [match.crop_id for match in found] == wanted[:30]
-    assert ask(trained, person, sites=["elsewhere"]).matches == []
 
 
 def test_several_images_are_averaged(trained, street):
