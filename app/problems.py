@@ -1,4 +1,4 @@
-"""Every error as application/problem+json (RFC 9457)."""
+"""Turn every error into application/problem+json (RFC 9457), or into a page."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from spred_reid.app.pages import html
 from spred_reid.common import errors
@@ -33,13 +34,13 @@ class Problem(BaseModel):
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    detail = detail.encode(errors="replace").decode()  # it may quote a lone surrogate
+    detail = detail.encode(errors="replace").decode()  # It may quote a lone surrogate.
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
-    for kind in (*_STATUSES, HTTPException, RequestValidationError, Exception):
+    for kind in (*_STATUSES, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -61,4 +62,6 @@ def _explain(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
         case RequestValidationError():
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
             return 422, f"{'; '.join(faults)}. /docs describes what this route takes.", None
+        case ClientDisconnect():
+            return 400, "The connection closed before the request ended. Send it again.", None
     return 500, "The server failed unexpectedly. Its log has the cause; try again.", None

@@ -1,4 +1,4 @@
-"""Running servers and workers."""
+"""The commands that run a server or a worker."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ import typer
 from spred_reid.app.commands import terminal
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
+_STOP_SECONDS = 25  # Kubernetes kills a process 30 seconds after asking it to stop.
 
 
 def serve(
@@ -18,6 +19,7 @@ def serve(
     """Serve the HTTP API, and run the nightly update."""
     import uvicorn
 
+    from spred_reid.app.connections import ImpatientProtocol
     from spred_reid.service.device import uses_gpu
 
     # A bad setting should fail here, in a sentence, and not in each worker.
@@ -34,8 +36,10 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http=ImpatientProtocol,
             access_log=False,
-            timeout_worker_healthcheck=60,  # loading the native libraries holds a worker up
+            timeout_graceful_shutdown=_STOP_SECONDS,
+            timeout_worker_healthcheck=60,  # Loading the native libraries holds a worker up.
         )
 
 
@@ -48,6 +52,6 @@ def worker() -> None:
     installation = terminal.open_installation()
     for runtime in JOBS:  # If CUDA is demanded and does not work, fail now and not at night.
         uses_gpu(installation.settings, runtime)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as cleanly as on Ctrl-C.
     start_scheduler(installation.used_by("system"), nightly=False)
     work(installation.used_by("system"))
