@@ -8,7 +8,7 @@ from spred_reid.common.errors import BusyError
 
 
 class Queue:
-    """Used from the event loop alone."""
+    """Runs work in threads of its own. Only the event loop calls it, so it needs no lock."""
 
     def __init__(self, at_once: int, waiting: int) -> None:
         self._threads, self._room = CapacityLimiter(at_once), at_once + waiting

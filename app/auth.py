@@ -1,4 +1,4 @@
-"""Who may come in, and with how much. A stranger is turned away before the body is read."""
+"""Authenticate callers, and limit their rate and request size, before any body is read."""
 
 import time
 from math import ceil
@@ -14,8 +14,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spred_reid.app.inputs import MULTIPART
 from spred_reid.app.pages import html
 from spred_reid.app.problems import problem
+from spred_reid.app.strictness import media_type
 from spred_reid.catalog.keys import ApiKey, Role
 from spred_reid.common.errors import ForbiddenError, StoreUnavailableError
 from spred_reid.service.access import api_keys
@@ -25,7 +27,7 @@ STATIC = "/static"
 PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", html.SIGN_IN}
 COOKIE = "spred_session"
 _PUBLIC_MIB = 1
-_PARSED_MIB = 16  # of JSON or a plain form, which takes many times its size in memory
+_PARSED_MIB = 16  # JSON and plain forms take many times their size in memory once parsed.
 _SCHEME = HTTPBearer(auto_error=False, description="A key from `spred-reid keys create`.")
 
 
@@ -51,12 +53,12 @@ class Guard:
         if refusal:
             return await refusal(scope, receive, send)
         limit = self._installation.settings.max_upload_mib
-        if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        if media_type(request) != MULTIPART:
             limit = min(limit, _PARSED_MIB)
         return await self._app(scope, _limited(request, limit), send)
 
     async def _admit(self, request: Request) -> Response | None:
-        """Note who is calling, or give the refusal."""
+        """Put the caller's key in the request's scope, or return the response that refuses it."""
         scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
         api_key = None
         if scheme.lower() == "bearer":
@@ -82,6 +84,7 @@ class Guard:
 
 
 def _limited(request: Request, mebibytes: int) -> Receive:
+    """Wrap the request's stream so that it raises once the body is known to be too large."""
     declared, received = int(request.headers.get("content-length", 0)), 0
 
     def check_size() -> None:
@@ -100,7 +103,7 @@ def _limited(request: Request, mebibytes: int) -> Receive:
 
 
 def require(api_key: ApiKey, *roles: Role, to: str = "do this") -> None:
-    """An admin may do everything."""
+    """Raise unless the key has one of these roles or is an admin's."""
     if api_key.role not in {"admin", *roles}:
         raise ForbiddenError(
             f"The role {api_key.role} may not {to}. Use a key with the role "
@@ -109,7 +112,7 @@ def require(api_key: ApiKey, *roles: Role, to: str = "do this") -> None:
 
 
 def allow(*roles: Role) -> Any:
-    """A dependency that admits these roles, and gives the key's holder."""
+    """Return a dependency that admits these roles and admins, and provides the caller's key."""
 
     async def admit(request: Request, _documented: Annotated[object, Depends(_SCHEME)]) -> ApiKey:
         api_key: ApiKey = request.scope["api_key"]

@@ -1,4 +1,4 @@
-"""Every route there is."""
+"""The routers of the API and of the pages."""
 
 from spred_reid.app.pages import home, label, operations
 from spred_reid.app.pages import identities as identity_pages

@@ -1,4 +1,4 @@
-"""Upload, label and query."""
+"""A client that uploads, labels and searches crops over HTTP."""
 
 import time
 import uuid
@@ -28,7 +28,7 @@ class ServerError(Exception):
 
 
 class Client:
-    """Answers are the API's JSON. A network failure raises `httpx2.TransportError`."""
+    """Methods return the API's JSON. A network failure raises `httpx2.TransportError`."""
 
     def __init__(self, url: str, key: str, *, timeout: float = 120) -> None:
         headers = {"Authorization": f"Bearer {key}"}
@@ -77,7 +77,7 @@ class Client:
         return answer
 
     def call(self, method: str, path: str, **request: Any) -> Any:
-        """Any other route. Gives its JSON, or else its bytes. It waits out brief overload."""
+        """Call any route and return its JSON, or else its bytes. A 429 is retried a few times."""
         response = self._http.request(method, path, **request)
         for pause in _PAUSES:
             if response.status_code == httpx2.codes.TOO_MANY_REQUESTS:
@@ -97,7 +97,7 @@ def _file(picture: Picture) -> tuple[str, bytes]:
 
 
 def _given(fields: Mapping[str, object], **more: object) -> dict[str, object]:
-    """Without the Nones. A time with no zone is this machine's, not the server's."""
+    """Drop the fields that are None. A time with no zone is this machine's, not the server's."""
     return {
         name: value.astimezone().isoformat() if isinstance(value, datetime) else value
         for name, value in {**fields, **more}.items()

@@ -26,7 +26,7 @@ Frame = tuple[datetime, Image.Image, dict[str, Box]]
 
 
 def recorded(frames: Path, tracks: Path) -> Iterator[Frame]:
-    """Each frame's time, picture, and (left, top, right, bottom) by track."""
+    """Yield each frame's time, its picture, and (left, top, right, bottom) for each track."""
     boxes, start = defaultdict(dict), datetime.now(UTC)
     for number, track, *box in csv.reader(tracks.read_text().splitlines()):
         left, top, width, height = map(float, box[:4])
@@ -36,7 +36,7 @@ def recorded(frames: Path, tracks: Path) -> Iterator[Frame]:
 
 
 def feed(client: Client, camera: str, frames: Iterable[Frame]) -> None:
-    # A batch for each run, since a tracker numbers its tracks from 1 again when it restarts.
+    # Each run is a batch, since a tracker numbers its tracks from 1 again when it restarts.
     batch, kept = f"{camera}-{datetime.now(UTC):%Y%m%dT%H%M%S}", defaultdict(list)
 
     def send(track: str) -> None:

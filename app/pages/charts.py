@@ -1,4 +1,4 @@
-"""Where things go in the pages' drawings, in percent of the width and height."""
+"""Lay out the pages' charts. Positions are percentages of the width and the height."""
 
 from collections import defaultdict
 from collections.abc import Sequence

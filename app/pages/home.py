@@ -1,4 +1,4 @@
-"""Signing in and out, and the home page, which on the first day leads the way."""
+"""The pages for signing in and out, and the home page, which guides a new user."""
 
 from typing import Annotated
 
@@ -48,7 +48,7 @@ def sign_out(request: Request, installation: CallerInstallation) -> Response:
 
 @router.get("/", dependencies=[_ANYONE])
 def overview(request: Request, live: Live, installation: CallerInstallation) -> Response:
-    if request.scope["api_key"].role == "camera":  # which may not see the status
+    if request.scope["api_key"].role == "camera":  # A camera's key may not see the status.
         return html.render(request, "upload")
     least = live.installation.settings.min_pending_crops
     return html.render(request, "home", status=status(live, installation), least=least)

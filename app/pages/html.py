@@ -26,7 +26,7 @@ def is_page(request: Request) -> bool:
 
 
 def is_scripted(request: Request) -> bool:
-    """Sent by our own scripts: a browser lets no other site add this header."""
+    """Tell whether our own scripts sent the request. Browsers let no other site add the header."""
     return "HX-Request" in request.headers
 
 
@@ -53,7 +53,7 @@ def refresh() -> Response:
 
 
 def failure(request: Request, status: int, detail: str) -> Response:
-    """A page of its own, or for an action a notice on the page that stays."""
+    """Render an error as a page, or as a notice on the current page if a script asked."""
     if not is_scripted(request):
         return render(request, "failure", status, title=HTTPStatus(status).phrase, detail=detail)
     response = render(request, "notice", status, detail=detail)

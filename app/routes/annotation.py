@@ -1,4 +1,4 @@
-"""The annotation queue, and the contradictions that answers bring to light."""
+"""Routes for the annotation queue, and for answers that contradict the identities."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Uploading crops, and the batches that they arrive in."""
+"""Routes that upload crops and manage the batches that they arrive in."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -52,7 +52,7 @@ def upload(
     identity_field: Text = None,
     dry_run: Annotated[bool, Form()] = False,
 ) -> ingest.Ingested:
-    """Store crops, which become searchable moments later. The same name again appends."""
+    """Store crops, which become searchable moments later. Reusing a batch's name adds to it."""
     reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     described = (as_file(file) if file else None for file in (manifest, annotations))
     given = detect.Given(image_store.read_frame, reading, bool(camera), *described)

@@ -1,4 +1,4 @@
-"""Cameras."""
+"""Routes that list and change cameras."""
 
 from fastapi import APIRouter
 

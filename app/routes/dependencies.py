@@ -1,4 +1,4 @@
-"""What routes are handed."""
+"""The dependencies and parameter types that routes share."""
 
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
 
 
-# Async only so that FastAPI does not send them to a worker thread.
+# These are async only so that FastAPI does not send them to a worker thread.
 async def _live(request: Request) -> LiveGallery:
     live: LiveGallery = request.app.state.live
     return live

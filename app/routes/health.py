@@ -1,4 +1,4 @@
-"""Status, probes and metrics."""
+"""Routes for the status, the health probes and the metrics."""
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -14,13 +14,13 @@ _STAFF = allow("investigator", "annotator", "auditor")
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
-    """The process answers."""
+    """Succeed whenever the process is running."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
 def ready(installation: CallerInstallation, live: Live) -> dict[str, str]:
-    """The catalogue answers, and a model is loaded if any is live. A new server takes uploads."""
+    """Succeed once the catalogue answers and the live release, if there is one, is loaded."""
     if installation.database.head().release_id:
         live.current()
     return {"status": "ok"}
@@ -38,7 +38,7 @@ def show_status(live: Live, installation: CallerInstallation) -> Status:
     responses={200: {"content": {"text/plain": {}}}},
 )
 def metrics(request: Request, installation: CallerInstallation) -> Response:
-    """For Prometheus."""
+    """Get the metrics in Prometheus's text format."""
     if installation.sites:
         raise ForbiddenError("The metrics cover every site. Use a key that is not limited.")
     return Response(request.app.state.metrics.render(), media_type=CONTENT_TYPE_LATEST)

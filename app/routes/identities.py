@@ -1,4 +1,4 @@
-"""The people who have been labelled."""
+"""Routes that list and correct the people who have been labelled."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel
@@ -31,7 +31,7 @@ class Removal(Named):
 
 class Split(Removal):
     to: str | None = None
-    """Made up unless given."""
+    """The new identity's name, which is generated unless given."""
 
 
 @router.get("")
@@ -55,7 +55,7 @@ def show(
     after: After = 0,
     limit: Limit = 100,
 ) -> Detail:
-    """With their crops and history."""
+    """Show an identity with its crops and history."""
     return identities.show(installation, site, name, after=after, limit=limit)
 
 

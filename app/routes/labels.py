@@ -1,10 +1,10 @@
-"""Sending labels, as JSON or as a sheet, getting them back, and pairs."""
+"""Routes that take labels as JSON or as a sheet, export them, and take pairs."""
 
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import Annotated
+from typing import IO, Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, SkipValidation, ValidationError
@@ -12,7 +12,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from spred_reid.app.auth import allow
+from spred_reid.app.inputs import JSON, MULTIPART
 from spred_reid.app.routes.dependencies import CSV, CallerInstallation, Limit, as_file
+from spred_reid.app.strictness import media_type
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.records import Reading
 from spred_reid.service.labels import label_studio, labelling, pairs
@@ -23,7 +25,7 @@ router = APIRouter(prefix="/labels", tags=["labels"], dependencies=[allow("annot
 
 class Statements(BaseModel):
     labels: list[object]
-    """Checked one by one, so that a bad one does not take the others with it."""
+    """Each is validated separately, so that a bad one does not reject the others."""
 
 
 class Import(BaseModel):
@@ -35,15 +37,13 @@ class Import(BaseModel):
 
 class Pairs(BaseModel):
     pairs: list[SkipValidation[PairStatement]]
-    """Checked one by one, likewise."""
+    """Each is validated separately, so that a bad one does not reject the others."""
 
 
 # FastAPI can describe only one kind of body to a route.
 _BODIES: dict[str, dict[str, object]] = {
-    "application/json": {
-        "labels": {"type": "array", "items": labelling.Statement.model_json_schema()}
-    },
-    "multipart/form-data": {
+    JSON: {"labels": {"type": "array", "items": labelling.Statement.model_json_schema()}},
+    MULTIPART: {
         "file": {"type": "string", "format": "binary"},
         **Import.model_json_schema()["properties"],
     },
@@ -57,7 +57,7 @@ _CONTENT = {
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
 async def add_labels(installation: CallerInstallation, request: Request) -> labelling.Labelled:
     """Say who crops show. A bad row is rejected by number, and the rest go in."""
-    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+    if media_type(request) == MULTIPART:
         async with request.form() as form:
             file = form.get("file")
             if not isinstance(file, UploadFile):
@@ -79,8 +79,14 @@ async def add_labels(installation: CallerInstallation, request: Request) -> labe
 
 @router.get("", response_class=StreamingResponse, responses=CSV)
 def export_labels(installation: CallerInstallation) -> StreamingResponse:
-    """The labels that stand, as CSV."""
+    """Export the current labels as CSV."""
     return StreamingResponse(labelling.export_labels(installation), media_type="text/csv")
+
+
+def _spool() -> Iterator[IO[bytes]]:
+    """Provide a temporary file, which is closed however the request ends."""
+    with tempfile.TemporaryFile() as file:
+        yield file
 
 
 @router.get(
@@ -90,19 +96,14 @@ def export_labels(installation: CallerInstallation) -> StreamingResponse:
 )
 def export_tasks(
     installation: CallerInstallation,
+    spool: Annotated[IO[bytes], Depends(_spool)],
     batch: str | None = None,
     limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
 ) -> StreamingResponse:
-    """A zip of unlabelled crops, with tasks and an interface for Label Studio."""
-    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed once sent)
+    """Export a zip of unlabelled crops, with tasks and an interface for Label Studio."""
     label_studio.write_tasks(installation, spool, batch=batch, limit=limit)
-
-    def blocks() -> Iterator[bytes]:
-        with spool:
-            spool.seek(0)
-            yield from iter(lambda: spool.read(2**20), b"")
-
-    return StreamingResponse(blocks(), media_type="application/zip")
+    spool.seek(0)
+    return StreamingResponse(iter(lambda: spool.read(2**20), b""), media_type="application/zip")
 
 
 @router.post("/pairs")
@@ -113,7 +114,7 @@ def add_pairs(installation: CallerInstallation, body: Pairs) -> labelling.Labell
 
 @router.get("/suggestions")
 def suggestions(installation: CallerInstallation, limit: Limit = 50) -> list[pairs.Suggestion]:
-    """Pairs from different cameras that likely show one person. Answer with POST /labels/pairs."""
+    """List pairs from two cameras that likely show one person. Answer with POST /labels/pairs."""
     return pairs.suggestions(installation, limit)
 
 

@@ -1,4 +1,4 @@
-"""Searching, and exporting what was found."""
+"""Routes that search the gallery and export what was found."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -34,7 +34,7 @@ async def query(
     site: Annotated[list[str] | None, Form()] = None,
     camera: Annotated[list[str] | None, Form()] = None,
     since: Annotated[str | None, Form()] = None,
-    until: Annotated[str | None, Form()] = None,
+    until: Annotated[str | None, Form(description="A date covers its whole day.")] = None,
     rerank: Annotated[bool, Form(description="Reorder by shared neighbours.")] = False,
     group: Annotated[Literal["track"] | None, Form(description="One crop of each.")] = None,
     case: Annotated[str | None, Form(description="For the audit log.")] = None,
@@ -59,7 +59,7 @@ Searched = Annotated[Ranking, Depends(query)]
     "/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}}
 )
 def export(installation: CallerInstallation, body: Case) -> Response:
-    """A zip of the images of a case's confirmed hits, with a CSV that describes them."""
+    """Export a zip of the images of a case's confirmed hits, with a CSV that describes them."""
     archive = case_export.export(installation, body.crop_ids, body.case, body.reason)
     headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
     return Response(archive, headers=headers, media_type="application/zip")

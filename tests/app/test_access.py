@@ -8,6 +8,7 @@ import re
 import pytest
 from sqlalchemy import delete, update
 
+from spred_reid.app.inputs import Inputs
 from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import journal, questions, suggestions, tables
 from spred_reid.service.access import api_keys, audit
@@ -20,6 +21,21 @@ SECRET = "hush"  # in every name at the other site, and nowhere else
 
 def bearer(installation, role, **terms):
     return {"Authorization": f"Bearer {api_keys.create_key(installation, role, role, **terms)}"}
+
+
+def trimmed(attempts, route):
+    """Cut each request down to what the route takes, or it would be refused unread."""
+    inputs, kept = Inputs.of(route), []
+    taken = {"params": inputs.query, "json": inputs.json, "data": inputs.form, "files": inputs.form}
+    for attempt in attempts:
+        request = {
+            part: fields
+            for part, given in attempt.items()
+            if (fields := {name: value for name, value in given.items() if name in taken[part]})
+        }
+        if request not in kept:
+            kept.append(request)
+    return kept
 
 
 def test_no_route_shows_or_changes_another_sites_things(trained, connect):
@@ -63,6 +79,8 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
         {"params": {"limit": 100, "after": ids[0] - 9}},
         {"params": {"limit": 100}},
         {"params": person | {"batch": theirs["batch"]}},
+        {"params": {"site": SECRET}},
+        {"params": {"camera": theirs["camera"]}},
         {"json": body},
         {"json": {"batch": theirs["batch"], "case": "c", "reason": "r"}},
         {"data": form},
@@ -78,9 +96,10 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
         for route in (route for router in ROUTERS for route in router.routes):
             url = re.sub(r"{(\w+).*?}", lambda found: str(places.get(found[1], 1)), route.path)
             for method in route.methods:
-                for attempt in attempts:
+                for attempt in trimmed(attempts, route):
                     answer = client.request(method, url, headers=key, **attempt)
                     assert answer.status_code < 500, (role, method, url)
+                    assert "so nothing was done" not in answer.text, (role, method, url)
                     # A refusal, or a rejected row, may quote what was asked for.
                     if answer.is_success and '"rejected":[{' not in answer.text:
                         assert SECRET.encode() not in answer.content, (role, method, url)
