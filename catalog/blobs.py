@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -29,10 +28,10 @@ class Blobs:
                 # `timeout` covers a whole body, so it is long, and `read_timeout` catches a stall.
                 # Retries are bounded by count, since a time limit also forbids resuming a download.
                 # Given as `client_options`, they would displace those of the AWS_* variables.
-                timeouts: Any = {"timeout": "1h", "read_timeout": "30s"}
+                os.environ.setdefault("AWS_TIMEOUT", "1h")
+                os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
                 self._store = S3Store.from_url(
                     place,
-                    config=timeouts,
                     retry_config={"max_retries": 4, "retry_timeout": timedelta(hours=1)},
                 )
             else:
