@@ -20,7 +20,7 @@ if find_spec("pillow_heif"):
     FORMATS.append("HEIF")
 # glibc gives blocks this large straight back to the system. It would keep Pillow's usual 16 MiB
 # ones in a pool for each thread, so that a server held a large picture's worth for every thread.
-Image.core.set_block_size(2**28)
+Image.core.set_block_size(2**28)  # type: ignore[attr-defined]
 MAX_BYTES = 32 * 2**20
 MAX_PIXELS = 50_000_000
 _SMALL = 2**19
