@@ -1,16 +1,17 @@
-"""Named groups of crops."""
+"""Batches, which are named groups of crops. A name is unique within its site."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.database import ensure
 from spred_reid.catalog.tables import batches, crops, sites
 from spred_reid.catalog.tables.of_releases import rolled_back_crops
 from spred_reid.common import names
-from spred_reid.common.errors import ForbiddenError, InvalidInputError, NotFoundError
+from spred_reid.common.errors import InvalidInputError, NotFoundError
 
 Use = Literal["both", "train", "search"]
 DEFAULT_SITE = "default"
@@ -41,30 +42,50 @@ class Batch:
     site: str
     use: Use
     set_aside: bool
+    """Whether an admin has set the whole batch aside."""
 
 
-def find(connection: Connection, name: str) -> Batch | None:
-    row = connection.execute(
-        _BATCHES.where(batches.c.name == names.clean(name, "batch name"))
-    ).first()
-    batch, own = Batch(*row) if row else None, scope.own_sites(connection)
-    if batch and own is not None and batch.site not in own:
-        raise ForbiddenError(f"The batch {name!r} is another site's. Name one of your own.")
-    return batch
+def get(connection: Connection, name: str, site: str | None = None) -> Batch:
+    """Return the caller's batch of that name, at `site` if that is given.
 
-
-def get(connection: Connection, name: str) -> Batch:
-    if batch := find(connection, name):
-        return batch
-    raise NotFoundError(f"There is no batch {name!r}. `spred-reid batches list` shows them.")
+    Two sites may use one name, so `SITE:NAME` is understood as well.
+    """
+    name = names.clean(name, "batch name")
+    qualified = (
+        (sites.c.name == name[:colon]) & (batches.c.name == name[colon + 1 :])
+        for colon, letter in enumerate(name)
+        if letter == ":"
+    )
+    found = _visible(connection, or_(batches.c.name == name, *qualified))
+    match [batch for batch in found if site in {None, batch.site}]:
+        case [batch]:
+            return batch
+        case []:
+            where = f" at site {site!r}" if site else ""
+            raise NotFoundError(
+                f"There is no batch {name!r}{where}. `spred-reid batches list` shows them."
+            )
+        case several:
+            choices = " or ".join(repr(f"{batch.site}:{batch.name}") for batch in several)
+            raise InvalidInputError(f"Several sites have a batch {name!r}. Write {choices}.")
 
 
 def find_alike(
     connection: Connection, name: str, site: str | None, use: Use | None
 ) -> Batch | None:
-    """The batch of that name, if any. Its site and use must be those given, where they are."""
-    batch = find(connection, name)
-    if batch and (site not in {None, batch.site} or use not in {None, batch.use}):
+    """Return the batch to which an upload under that name appends, or None if the name is free.
+
+    A site or use that is given must be the batch's. Among several sites' batches of one name,
+    an upload that gives no site means the default site's.
+    """
+    found = _visible(connection, batches.c.name == names.clean(name, "batch name"))
+    if not found:
+        return None
+    at_site = [batch for batch in found if batch.site == (site or DEFAULT_SITE)]
+    batch, *others = at_site or found
+    if others and site is None:
+        raise InvalidInputError(f"Several sites have a batch {name!r}. Give the site as well.")
+    if site not in {None, batch.site} or use not in {None, batch.use}:
         raise InvalidInputError(
             f"The batch {name!r} already exists with site {batch.site!r} and use {batch.use!r}. "
             "Give those, or another batch name."
@@ -73,10 +94,16 @@ def find_alike(
 
 
 def find_or_add(connection: Connection, name: str, site: str | None, use: Use | None) -> Batch:
-    if not find_alike(connection, name, site, use):
-        site_id = ensure(connection, sites, name=site or DEFAULT_SITE)
-        ensure(connection, batches, name=name, site_id=site_id, use=use or "both")
-    return get(connection, name)
+    if batch := find_alike(connection, name, site, use):
+        return batch
+    site_id = ensure(connection, sites, name=site or DEFAULT_SITE)
+    batch_id = ensure(connection, batches, name=name, site_id=site_id, use=use or "both")
+    return Batch(*connection.execute(_BATCHES.where(batches.c.id == batch_id)).one())
+
+
+def any_before(connection: Connection, time: datetime) -> bool:
+    """Return whether any batch had been made by then."""
+    return bool(connection.scalar(select(exists().where(batches.c.created_at < time))))
 
 
 def page(
@@ -94,4 +121,11 @@ def page(
         query = query.where(batches.c.id < before).order_by(batches.c.id.desc())
     else:
         query = query.order_by(batches.c.id)
-    return [(Batch(*row[:-2]), row[-2], row[-1]) for row in connection.execute(query.limit(limit))]
+    rows = connection.execute(query.limit(limit))
+    return [(Batch(*batch), total, aside) for *batch, total, aside in rows]
+
+
+def _visible(connection: Connection, condition: ColumnElement[bool]) -> list[Batch]:
+    """Return the matching batches of the caller's sites. For the caller, no others exist."""
+    query = scope.by_site(connection, _BATCHES.where(condition), batches.c.site_id)
+    return [Batch(*row) for row in connection.execute(query.order_by(batches.c.id))]

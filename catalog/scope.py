@@ -11,13 +11,14 @@ OPTION = "spred_sites"
 
 
 def own_sites(connection: Connection) -> Collection[str] | None:
-    """None for a caller who may see every site."""
+    """Return the names of the caller's sites, or None if the caller may see every site."""
     return connection.get_execution_options().get(OPTION)
 
 
 def by_site[Query: Select[*tuple[Any, ...]]](
     connection: Connection, query: Query, site_id: ColumnElement[int]
 ) -> Query:
+    """Narrow a query to the rows whose `site_id` is one of the caller's sites."""
     if (names := own_sites(connection)) is None:
         return query
     own = sites.alias()
@@ -27,6 +28,7 @@ def by_site[Query: Select[*tuple[Any, ...]]](
 def by_crop[Query: Select[*tuple[Any, ...]]](
     connection: Connection, query: Query, crop_id: ColumnElement[int]
 ) -> Query:
+    """Narrow a query to the rows whose `crop_id` is a crop of one of the caller's sites."""
     if own_sites(connection) is None:
         return query
     crop, batch = crops.alias(), batches.alias()

@@ -1,4 +1,4 @@
-"""Releases: their reports, promotion and rollback."""
+"""Commands that show, promote, roll back, prune and calibrate releases."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -80,12 +80,18 @@ def promote(
 
 
 @releases.command()
-def rollback(json: Json = False) -> None:
+def rollback(
+    leaving: Annotated[
+        int | None,
+        typer.Option(metavar="ID", min=1, help="Refuse unless this is the live release."),
+    ] = None,
+    json: Json = False,
+) -> None:
     """Go back to the live release's parent, and set aside the crops that the live one added."""
     from spred_reid.service.releases import promotion
 
     with terminal.progress() as report:
-        view = promotion.rollback(terminal.open_installation(), report)
+        view = promotion.rollback(terminal.open_installation(), report, leaving=leaving)
     _print(view, json)
     if not json:
         out.print(view.describe())
@@ -93,7 +99,7 @@ def rollback(json: Json = False) -> None:
 
 @releases.command()
 def prune() -> None:
-    """Delete the weights that learned from erased people, but for the live release's."""
+    """Delete the weights that learned from erased people, except the live release's."""
     from spred_reid.service.privacy import retention
 
     out.print(f"Weights deleted: {retention.prune(terminal.open_installation(), tainted=True)}.")

@@ -1,4 +1,4 @@
-"""Updates, and the releases that they make."""
+"""Commands that run or cancel an update, and download pretrained weights."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

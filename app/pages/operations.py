@@ -49,7 +49,10 @@ def cancel_update(installation: CallerInstallation, update_id: Id) -> Response:
 @router.get("/releases")
 def list_releases(request: Request, installation: CallerInstallation) -> Response:
     found = reports.list_releases(installation)
-    return html.render(request, "releases", found=found, plot=charts.accuracy(found[-_PER_PAGE:]))
+    live = next((release for release in found if release.live), None)
+    effect = promotion.preview_rollback(installation, live.id) if live and live.parent_id else None
+    plot = charts.accuracy(found[-_PER_PAGE:])
+    return html.render(request, "releases", found=found, plot=plot, live=live, rollback=effect)
 
 
 @router.get("/releases/{release_id}")
@@ -59,8 +62,8 @@ def show_release(request: Request, installation: CallerInstallation, release_id:
 
 
 @router.post("/releases/rollback")
-def rollback(request: Request, installation: CallerInstallation) -> Response:
-    promotion.rollback(installation)
+def rollback(request: Request, installation: CallerInstallation, leaving: int) -> Response:
+    promotion.rollback(installation, leaving=leaving)
     return html.go(request, "/ui/releases")
 
 
@@ -80,9 +83,12 @@ def list_batches(
 
 @router.post("/batches")
 def change_batch(
-    installation: CallerInstallation, name: Annotated[str, Form()], aside: Annotated[bool, Form()]
+    installation: CallerInstallation,
+    name: Annotated[str, Form()],
+    site: Annotated[str, Form()],
+    aside: Annotated[bool, Form()],
 ) -> Response:
-    batch_admin.set_batch_aside(installation, name, aside=aside)
+    batch_admin.set_batch_aside(installation, name, aside=aside, site=site)
     return html.refresh()
 
 

@@ -32,9 +32,14 @@ def promote(
 
 
 @router.post("/rollback")
-def rollback(installation: CallerInstallation) -> promotion.RolledBack:
+def rollback(
+    installation: CallerInstallation,
+    leaving: Annotated[
+        int | None, Query(ge=1, description="Refuse unless this is the id of the live release.")
+    ] = None,
+) -> promotion.RolledBack:
     """Go back to the live release's parent, and set aside the crops that the live one added."""
-    return promotion.rollback(installation)
+    return promotion.rollback(installation, leaving=leaving)
 
 
 @router.post("/calibrate")

@@ -29,13 +29,13 @@ def start(
 def list_updates(
     installation: CallerInstallation, before: Before = 0, limit: Limit = 20
 ) -> list[requests.UpdateView]:
-    """Newest first."""
+    """List the updates, newest first."""
     return requests.list_updates(installation, before=before, limit=limit)
 
 
 @router.post("/estimate")
 def dry_run(installation: CallerInstallation, options: Options | None = None) -> estimate.Estimate:
-    """What an update would learn from, and how long it would take. It times the machine briefly."""
+    """Say what an update would learn from and how long it would take, by timing the machine."""
     return estimate.estimate(installation, options or Options())
 
 

@@ -1,4 +1,4 @@
-"""The tables of batches."""
+"""The tables of sites, and of their cameras and batches."""
 
 from sqlalchemy import (
     Boolean,
@@ -23,7 +23,9 @@ cameras = entity(
 batches = entity(
     "batches",
     link("site_id", "sites"),
-    Column("name", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
     Column("use", Text, nullable=False),
-    Column("set_aside", Boolean, nullable=False, default=False),
+    Column("set_aside", Boolean, nullable=False, default=False),  # by an admin, as a whole
+    # If names were unique across sites, an upload would reveal which ones another site uses.
+    UniqueConstraint("name", "site_id"),
 )

@@ -88,7 +88,7 @@ release_batches = Table(
     "release_batches",
     metadata,
     link("release_id", "releases", key=True),
-    link("batch_id", "batches", key=True),
+    link("batch_id", "batches", key=True, index=True),
     # The newest label and pair that the release knew of.
     Column("labels_through", ID, nullable=False),
     Column("pairs_through", ID, nullable=False),

@@ -38,20 +38,22 @@ def list_batches(
     return [_summary(*row) for row in found]
 
 
-def set_batch_aside(installation: Installation, name: str, *, aside: bool) -> None:
+def set_batch_aside(
+    installation: Installation, name: str, *, aside: bool, site: str | None = None
+) -> None:
     """Set a batch aside or let it in. While aside, it is searchable but neither trains nor gates.
 
     An update that is using the batch is stopped, since it cannot unlearn it.
     """
     with installation.database.write() as connection:
-        batch = batches.get(connection, name)
+        batch = batches.get(connection, name, site)
         if aside:
             set_aside.whole_batch(connection, batch.id)
             if in_use := set_aside.in_scratch(connection):
                 updates.stop_running(connection, why_stopped(in_use))
         else:
             set_aside.let_batch_in(connection, batch.id)
-        installation.record("set aside" if aside else "let in", batch=batch.id, site=batch.site)
+        installation.record("set aside" if aside else "let in", batch=batch.name, site=batch.site)
 
 
 def describe(parts: Sequence[BatchPart]) -> str:

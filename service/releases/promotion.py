@@ -38,14 +38,14 @@ class Rollback(BaseModel):
     """The number of crops that an ancestor had taken too. They are not set aside."""
 
     def describe(self) -> str:
-        text = f"Release {self.left} added no crops, so none are set aside."
+        text = f"This sets no crops aside, since release {self.left} added none."
         if self.set_aside:
             added = batch_admin.describe(self.set_aside)
-            text = f"The {added} that release {self.left} added are set aside."
+            text = f"This sets aside what release {self.left} added: {added}."
         if self.relearned:
             text += (
-                f" It also learned again from {self.relearned} older crops. They stay in training "
-                "with their current labels, so correct any labels that were wrong."
+                f" That release also learned again from {self.relearned} older crops. They stay in "
+                "training with their current labels, so correct any labels that were wrong."
             )
         return text
 

@@ -4,7 +4,9 @@ from dataclasses import asdict
 
 import pytest
 from sqlalchemy import update
+from typer.testing import CliRunner
 
+from spred_reid.app.cli import cli
 from spred_reid.catalog import examples, identities, releases, tables, updates
 from spred_reid.common.errors import CancelledError, ConflictError
 from spred_reid.service.crops import batch_admin
@@ -184,3 +186,21 @@ def test_setting_a_batch_aside_stops_only_an_update_that_uses_it(trained):
                 trained.database.write() as connection,
             ):
                 lease.confirm(connection)
+
+
+def test_a_rollback_that_names_its_release_cannot_go_back_twice(retrained, connect):
+    go_live(retrained)
+    client = connect(retrained)
+    first, second = (client.post("/releases/rollback?leaving=3") for _ in range(2))
+    assert (first.json()["id"], second.status_code) == (2, 409)
+    assert "Release 2 is live, not release 3" in second.json()["detail"]
+    assert "added: 1200 crops of" in client.get("/ui/releases").text
+
+
+def test_the_command_names_the_release_and_says_what_it_set_aside(retrained):
+    def run(*arguments):
+        return CliRunner().invoke(cli, arguments, env={"SPRED_HOME": str(retrained.settings.home)})
+
+    assert "not release 1" in str(run("releases", "rollback", "--leaving", "1").exception)
+    assert "1200 crops of 'station'" in run("releases", "rollback", "--leaving", "2").output
+    assert "1200 set aside by a rollback" in run("batches", "list").output
