@@ -1,60 +1,66 @@
-"""The nightly job and the chores. Every process schedules them; the catalogue lets one act."""
+"""Run the nightly update and the upkeep jobs. Every process may try; the catalogue lets one act."""
 
 import ctypes
 import platform
-from datetime import datetime
+import threading
+from collections.abc import Callable
+from functools import partial
 
 import structlog
-from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.base import BaseTrigger
 
-from spred_reid.common.errors import ConflictError
-from spred_reid.common.times import now
 from spred_reid.service.installation import Installation
 from spred_reid.service.operations import recovery, webhooks
 from spred_reid.service.privacy import retention
-from spred_reid.service.settings import Settings
-from spred_reid.service.updates import requests, schedule
-from spred_reid.service.updates.options import Options
+from spred_reid.service.updates import schedule
 
 _log = structlog.get_logger()
 
 
-class Nightly(BaseTrigger):  # type: ignore[misc]
-    """Standard cron. APScheduler's own counts weekdays from Monday, and fires twice in autumn."""
+class Scheduler:
+    """Repeats each job in a thread of its own.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    Pauses are measured on the monotonic clock. A job that was planned for a time of day would
+    fall silent for as long as the clock had once been ahead.
+    """
 
-    def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
-        return schedule.next_due(self._settings, previous or now)
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def every(self, seconds: float, job: Callable[[], object]) -> None:
+        """Run a job now, and again that many seconds after each run ends."""
+        thread = threading.Thread(target=self._repeat, args=[seconds, job], daemon=True)
+        self._threads.append(thread)
+        thread.start()
+
+    def shutdown(self) -> None:
+        """Start no more runs, and wait for those that have begun."""
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _repeat(self, seconds: float, job: Callable[[], object]) -> None:
+        while not self._stopping.is_set():
+            try:
+                job()
+            except Exception:
+                _log.exception("a background job failed; it will run again")
+            self._stopping.wait(seconds)
 
 
-def start_scheduler(installation: Installation, *, nightly: bool = True) -> BackgroundScheduler:
-    scheduler = BackgroundScheduler(timezone=installation.settings.timezone)
+def start_scheduler(installation: Installation, *, nightly: bool = True) -> Scheduler:
+    scheduler = Scheduler()
     if nightly and installation.settings.schedule != "off":
-        trigger = Nightly(installation.settings)
-        # However late a busy or suspended machine wakes, the job runs, and once.
-        scheduler.add_job(fire, trigger, [installation], coalesce=True, misfire_grace_time=None)
-    often = {"args": [installation], "coalesce": True, "misfire_grace_time": None}
-    scheduler.add_job(recovery.resume, "interval", seconds=10, next_run_time=now(), **often)
-    scheduler.add_job(retention.apply, "interval", minutes=10, next_run_time=now(), **often)
-    scheduler.add_job(release_memory, "interval", seconds=10, misfire_grace_time=None)
+        scheduler.every(2, schedule.Nightly(installation).tick)
+    scheduler.every(10, partial(recovery.resume, installation))
+    scheduler.every(600, partial(retention.apply, installation))
+    scheduler.every(10, release_memory)
     if installation.settings.webhook_url:
-        scheduler.add_job(webhooks.deliver, "interval", seconds=5, **often)
-    scheduler.start()
+        scheduler.every(5, partial(webhooks.deliver, installation))
     return scheduler
 
 
-def fire(installation: Installation) -> None:
-    due = schedule.last_due(installation.settings, now())
-    try:
-        _log.info("scheduled update started", update=requests.start(installation, Options(), due))
-    except ConflictError as error:
-        _log.info("scheduled update left to another", reason=str(error))
-
-
 def release_memory() -> None:
-    """glibc keeps what each thread has freed, so a server would hold a model's worth per thread."""
+    """Return freed memory to the system. Otherwise glibc keeps a model's worth for each thread."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

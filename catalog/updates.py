@@ -17,6 +17,8 @@ State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["promoted", "rejected", "unproven", "skipped"]
 LEASE = timedelta(seconds=60)
 """An update that has shown no sign of life for this long is taken for dead."""
+CLOCK_SKEW = timedelta(minutes=10)
+"""A time that lies further ahead than this was written by a clock that was wrong."""
 
 _ACTIVE = updates.c.state.in_(["queued", "running"])
 
@@ -40,7 +42,10 @@ class Update:
 
     @property
     def abandoned(self) -> bool:
-        return not self.finished_at and (self.heartbeat_at or now()) < now() - LEASE
+        """Whether its process has died, although it is not yet marked as failed."""
+        earliest, latest = _signs_of_life()
+        beat = self.heartbeat_at
+        return not self.finished_at and beat is not None and not earliest <= beat <= latest
 
 
 _UPDATES = select(*(updates.c[field.name] for field in fields(Update)))
@@ -67,7 +72,7 @@ def get(connection: Connection, update_id: int) -> Update:
 def expire(connection: Connection) -> None:
     """Fail the updates whose process has died."""
     reason = "Its process stopped. The live release is as it was; run it again to resume."
-    query = update(updates).where(_ACTIVE, updates.c.heartbeat_at < now() - LEASE)
+    query = update(updates).where(_ACTIVE, ~updates.c.heartbeat_at.between(*_signs_of_life()))
     connection.execute(query.values(state="failed", reason=reason, finished_at=now(), task=None))
 
 
@@ -91,6 +96,11 @@ def enqueue(
         heartbeat_at=now() if claimed else None,
     )
     return int(connection.execute(query.returning(updates.c.id)).scalar_one())
+
+
+def unschedule(connection: Connection, update_id: int) -> None:
+    """Free an update's scheduled time, so that another update can be started for it."""
+    connection.execute(update(updates).filter_by(id=update_id).values(scheduled_for=None))
 
 
 def unclaimed(connection: Connection) -> Update | None:
@@ -178,3 +188,8 @@ def touch(connection: Connection, update_id: int, *, note: str = "", **values: o
     query = query.values(heartbeat_at=now(), log=updates.c.log + note, **values)
     if not connection.execute(query).rowcount:
         raise ConflictError(f"Update {update_id} was silent too long and has lapsed. Run it again.")
+
+
+def _signs_of_life() -> tuple[datetime, datetime]:
+    """Return the span in which a living update's last heartbeat lies."""
+    return now() - LEASE, now() + CLOCK_SKEW

@@ -1,16 +1,16 @@
-"""Tell a URL how updates ended and which cameras fell silent, signed as Standard Webhooks are."""
+"""Tell a URL how updates ended and which cameras fell silent, signed as Standard Webhooks."""
 
 import base64
 import hmac
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import httpx2
 import structlog
 from sqlalchemy import Connection
 
-from spred_reid.catalog import keys, updates, webhook_outbox
+from spred_reid.catalog import updates, webhook_outbox
 from spred_reid.catalog.webhook_outbox import Event
 from spred_reid.common.times import now
 from spred_reid.service.crops import cameras
@@ -18,7 +18,7 @@ from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 from spred_reid.service.updates import schedule
 
-_NEWS = timedelta(days=1)  # older updates are not announced to a webhook that has just been set
+_NEWS = timedelta(days=1)  # A webhook that has just been set is not told of older updates.
 _LATE = timedelta(minutes=30)
 _TIMEOUT = 20  # seconds, which is less than the wait before the first retry
 _log = structlog.get_logger()
@@ -27,7 +27,10 @@ Noticed = dict[str, tuple[str, dict[str, Any]]]
 
 
 def deliver(installation: Installation) -> None:
-    """Events are read off the catalogue, so none is lost to a crash or doubled by two servers."""
+    """Send the events that are due.
+
+    They are derived from the catalogue, so a crash loses none and two servers send each once.
+    """
     database, settings = installation.database, installation.settings
     with database.read() as connection:
         noticed = _about_updates(connection, settings) | _about_cameras(connection, settings)
@@ -53,13 +56,21 @@ def _about_updates(connection: Connection, settings: Settings) -> Noticed:
             noticed[f"update-{update.id}"] = f"update.{ending}", data
     if settings.schedule != "off":
         due = schedule.last_due(settings, now() - _LATE)
-        run = updates.latest(connection, scheduled_for=due)
-        untaken = run and run.state == "queued" and run.heartbeat_at is None
-        if (untaken or not run) and keys.any_before(connection, due):
-            reason = "No worker took it." if run else "No server was running, or one was waiting."
+        reason = _why_missed(updates.latest(connection, scheduled_for=due), due)
+        if reason and schedule.in_use_before(connection, due):
             data = {"scheduled_for": due.isoformat(), "reason": reason}
             noticed[f"missed-{due:%Y%m%dT%H%M%S}"] = "update.missed", data
     return noticed
+
+
+def _why_missed(run: updates.Update | None, due: datetime) -> str | None:
+    if run is None:
+        return "No server was running, or another update was waiting."
+    if run.state == "queued" and run.heartbeat_at is None:
+        return "No worker took it."
+    if run.created_at > due + _LATE:
+        return f"Nothing started it in time. Update {run.id} has been started to catch up."
+    return None
 
 
 def _about_cameras(connection: Connection, settings: Settings) -> Noticed:
@@ -87,7 +98,7 @@ def _send(event: Event, settings: Settings) -> bool:
         url = str(settings.webhook_url)
         httpx2.post(url, content=body, headers=headers, timeout=_TIMEOUT).raise_for_status()
     except httpx2.HTTPError as error:
-        # Not its message, which holds the URL and so perhaps a token.
+        # The error's message is not logged, because it holds the URL and so perhaps a token.
         status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
         _log.warning("webhook failed", id=event.name, cause=status or type(error).__name__)
         return False

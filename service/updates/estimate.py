@@ -17,7 +17,7 @@ class Estimate(BaseModel):
     tracks: int
     """A crop that has no track counts as one, here and below."""
     left_pending: int
-    """Tracks over the cap, which a later update takes."""
+    """The number of tracks over the cap. A later update takes them."""
     labelled_tracks: int
     labelled_people: int
     held_out_people: int
@@ -26,7 +26,7 @@ class Estimate(BaseModel):
     plan: str
     """How it would train, or why it would not."""
     seconds: int | None
-    """For the whole update, with no deadline, from a short timing of this machine."""
+    """How long the whole update would take without a deadline, from timing this machine."""
 
 
 def estimate(installation: Installation, options: Options) -> Estimate:

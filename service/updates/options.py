@@ -1,4 +1,4 @@
-"""What may differ from one update to the next."""
+"""The options that may differ from one update to the next."""
 
 from typing import Self
 
@@ -11,7 +11,7 @@ from spred_reid.trainer.job import BackboneName, Effort, RecipeName
 
 
 class Options(BaseModel):
-    """Each overrides the setting of the same name for one update."""
+    """Each option overrides the setting of the same name for one update."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -39,10 +39,17 @@ def enqueue(
     *,
     claimed: bool = True,
 ) -> int:
-    """Queue an update for the caller to run, or unless `claimed` for a worker."""
+    """Queue an update. If it is `claimed` the caller runs it, and otherwise a worker does."""
     with installation.database.write() as connection:
         given = options.model_dump(exclude_none=True)
-        return updates.enqueue(connection, given, scheduled_for, claimed=claimed)
+        update_id = updates.enqueue(connection, given, scheduled_for, claimed=claimed)
+        installation.record(
+            "update started",
+            update=update_id,
+            options=given or None,
+            scheduled_for=scheduled_for and scheduled_for.isoformat(),
+        )
+    return update_id
 
 
 def start(
@@ -53,7 +60,7 @@ def start(
         return enqueue(installation, options, scheduled_for, claimed=False)
     update_id = enqueue(installation, options, scheduled_for)
     command = [sys.executable, "-P", "-m", "spred_reid.service.updates.worker", str(update_id)]
-    # Its own group, out of reach of Ctrl-C. In its own session, Linux would ignore its niceness.
+    # Its own process group keeps Ctrl-C from it. In its own session, its niceness would not count.
     child = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, process_group=0)
     settings = installation.settings.model_dump_json()
     threading.Thread(target=child.communicate, args=[settings], daemon=True).start()
@@ -72,14 +79,15 @@ def show(installation: Installation, update_id: int) -> UpdateView:
 
 
 def list_updates(installation: Installation, *, before: int | None, limit: int) -> list[UpdateView]:
-    """Newest first."""
+    """Return updates, newest first."""
     with installation.database.read() as connection:
         found = updates.page(connection, before=before, limit=limit)
     return [show(installation, update.id) for update in found]
 
 
 def cancel(installation: Installation, update_id: int | None = None) -> UpdateView:
-    """Stop an update, or else the running one, within seconds. Nothing that it made goes live."""
+    """Stop an update, by default the running one, within seconds. Nothing of it goes live."""
     with installation.database.write() as connection:
         update_id = updates.cancel(connection, update_id)
+        installation.record("update cancelled", update=update_id)
     return show(installation, update_id)

@@ -14,7 +14,10 @@ from spred_reid.trainer.job import Workspace
 
 
 def interrupted(installation: Installation, settings: Settings) -> Inputs | None:
-    """A killed update's inputs, if only new crops have come since. Else its folder is cleared."""
+    """Return a killed update's inputs if nothing but new crops has come since.
+
+    Otherwise its work is of no use, so remove its folder and return None.
+    """
     with installation.database.read() as connection:
         vouched_for = updates.has_scratch(connection)
     for folder in installation.scratch.glob("*-*-update-*") if vouched_for else ():
@@ -29,7 +32,7 @@ def interrupted(installation: Installation, settings: Settings) -> Inputs | None
 
 @contextmanager
 def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Iterator[Workspace]:
-    """It holds copies of images, so it outlasts the update only when that is killed."""
+    """Provide the working folder. It holds copies of images, so it is kept only after a kill."""
     folder, killed = installation.scratch / f"{_prefix(chosen)}{update_id}", False
     with installation.database.lock("scratch"), installation.database.write() as connection:
         updates.note_scratch(
@@ -37,7 +40,7 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
         )
         installation.scratch.mkdir(mode=0o700, exist_ok=True)
     for left in installation.scratch.glob(f"{_prefix(chosen)}*"):
-        left.rename(folder)  # out of reach of an update that had only stalled
+        left.rename(folder)  # An update that had only stalled can then no longer write to it.
     try:
         yield Workspace(folder)
     except TrainerKilledError:
@@ -47,7 +50,8 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
         if not killed:
             shutil.rmtree(folder, ignore_errors=True)
             with installation.database.write() as connection:
-                if updates.get(connection, update_id).state == "running":  # and not another by now
+                # If this update has lapsed, the list of crops may be another's by now.
+                if updates.get(connection, update_id).state == "running":
                     updates.note_scratch(connection, ())
 
 

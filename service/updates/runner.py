@@ -42,6 +42,8 @@ def run(
             outcome, release_id, reason = "skipped", None, str(error)
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt | CancelledError)
+            if isinstance(error, KeyboardInterrupt):  # Other causes are recorded where they arise.
+                installation.record("update cancelled", update=update_id)
             with suppress(ConflictError):  # A lapsed update is already marked as failed.
                 lease.finish(
                     "cancelled" if interrupted else "failed",

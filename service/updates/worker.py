@@ -24,7 +24,7 @@ _log = structlog.get_logger()
 
 
 def work(installation: Installation) -> NoReturn:
-    """Any number of workers may wait; one update runs at a time."""
+    """Run queued updates for ever. Any number of workers may wait, but one works at a time."""
     runner.lower_priority()
     _log.info("waiting for updates")
     while True:
@@ -47,7 +47,7 @@ def _claim(installation: Installation) -> int | None:
 
 
 def run_logged(installation: Installation, update_id: int) -> bool:
-    """Whether it ran to an outcome."""
+    """Run an update, log how it ended, and return whether it reached an outcome."""
     log = structlog.get_logger().bind(update=update_id)
     try:
         result = runner.run(installation, update_id, note=log.info)
