@@ -1,6 +1,5 @@
-"""The lifelong benchmark."""
+"""The command that runs the lifelong benchmark."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,12 +49,14 @@ def benchmark(
         raise InvalidInputError(f"Cannot write {plot}. Name a .png, .svg or .pdf in a folder.")
     if keep and keep.exists():
         raise InvalidInputError(f"{keep} exists, and the benchmark starts afresh. Name a new one.")
-    with tempfile.TemporaryDirectory(prefix="spred-") as folder, terminal.progress() as report:
-        installation = terminal.open_installation(home=keep or Path(folder))
+    learned = [Dataset(path.absolute()) for path in datasets]
+    only_tested = [Dataset(path.absolute()) for path in unseen or ()]
+    with terminal.throwaway_installation(keep), terminal.progress() as report:
+        installation = terminal.open_installation()
         results = lifelong.run(
             installation,
-            [Dataset(path) for path in datasets],
-            [Dataset(path) for path in unseen or ()],
+            learned,
+            only_tested,
             Protocol(label_rate, labels, max_people, nights, seed or 0),
             Options(
                 recipe=recipe, backbone=backbone, effort=effort, iterations=iterations, seed=seed

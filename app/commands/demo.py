@@ -1,12 +1,9 @@
-"""The whole loop on synthetic people."""
+"""The demo, which runs the whole loop on synthetic people."""
 
-import os
 import shlex
 import signal
 import socket
 import sys
-import tempfile
-from pathlib import Path
 
 from spred_reid.app.commands import ingest, labels, query, serve, terminal, updates
 from spred_reid.app.commands.terminal import err
@@ -23,9 +20,7 @@ def demo(port: serve.Port = 8000) -> None:
     except OSError as error:
         raise InvalidInputError(f"Cannot serve on port {port}: it is taken. Use --port.") from error
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is still removed
-    with tempfile.TemporaryDirectory(prefix="spred-demo-") as name:
-        folder = Path(name)
-        os.environ["SPRED_HOME"] = str(folder / "home")  # never the user's own installation
+    with terminal.throwaway_installation() as folder:
         err.rule("Drawing synthetic people under four cameras")
         example = write_dataset(folder)
         ingest.ingest(folder / "train.csv", batch="synthetic-street", use="train")

@@ -1,4 +1,4 @@
-"""A picture of the lifelong benchmark's results."""
+"""Draw the lifelong benchmark's results."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from spred_reid.service.benchmark.lifelong import Results
 
 
 def draw(results: Results, path: Path) -> None:
-    """Each set's mAP after each night, above the time that each night took."""
+    """Plot each set's mAP after each night, above the time that each night took."""
     nights = results.nights
     figure = Figure(figsize=(max(7, 2 + 1.1 * len(nights)), 6), layout="constrained")
     accuracy, cost = figure.subplots(2, sharex=True, height_ratios=[3, 1])

@@ -1,9 +1,12 @@
-"""What the commands share: results on standard output, all else on standard error."""
+"""What the commands share. Results go to standard output, and all else to standard error."""
 
 import getpass
 import json
+import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,13 +30,21 @@ IdentityField = Annotated[
 ]
 NOTHING_USABLE = 2  # an exit code
 
+# The settings that a throwaway installation inherits, besides the gates'. They say how to compute
+# and never where to store or send. A setting that is added later is left out until it is listed.
+_INHERITED = {
+    "device", "cores", "timezone", "false_match_rate", "recipe", "backbone", "weights_dir",
+    "checkpoint", "afresh", "deadline", "effort", "iterations", "learning_rate",
+    "danet_iterations", "seed", "min_pending_crops", "max_pending_crops",
+}  # fmt: skip
+
 # Markup is off, so that a name such as [red] stays text.
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
 def open_installation(*, outdated_too: bool = False, **overrides: object) -> Installation:
-    """With those settings that are not None in place of the configured ones."""
+    """Open the configured installation. Each override that is not None replaces a setting."""
     from spred_reid.service.installation import Installation
     from spred_reid.service.logs import configure_logs
     from spred_reid.service.settings import Settings
@@ -41,6 +52,33 @@ def open_installation(*, outdated_too: bool = False, **overrides: object) -> Ins
     configure_logs()
     settings = Settings.load(**{k: v for k, v in overrides.items() if v is not None})
     return Installation(settings, outdated_too=outdated_too).used_by(_user())
+
+
+@contextmanager
+def throwaway_installation(home: Path | None = None) -> Iterator[Path]:
+    """Make a new, embedded installation the configured one, here and in child processes.
+
+    The block runs in a temporary folder, which is given and which hides spred.toml, so make
+    relative paths absolute first. The installation goes with the folder unless `home` is named.
+    """
+    from spred_reid.service.settings import Settings
+
+    configured = Settings.load().model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    inherited = {k: v for k, v in configured.items() if k in _INHERITED or k.startswith("gate_")}
+    home, before = home and home.absolute(), dict(os.environ)
+    with tempfile.TemporaryDirectory(prefix="spred-") as name, chdir(name):
+        folder = Path.cwd()
+        settings = inherited | {"home": home or folder / "home", "schedule": "off"}
+        try:
+            for variable in before:
+                if variable.upper().startswith(("SPRED_", "PROMETHEUS_MULTIPROC_DIR")):
+                    del os.environ[variable]
+            os.environ.update({f"SPRED_{key.upper()}": str(v) for key, v in settings.items()})
+            yield folder
+        finally:
+            for key in settings:
+                os.environ.pop(f"SPRED_{key.upper()}", None)
+            os.environ.update(before)
 
 
 def _user() -> str:
@@ -52,7 +90,7 @@ def _user() -> str:
 
 @contextmanager
 def progress() -> Iterator[Report]:
-    """A bar with the time left for each task; in a log, a line at every tenth."""
+    """Show a bar with the time left for each task, or in a log a line at every tenth."""
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     tasks: dict[str, TaskID] = {}
     with Progress(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from collections import Counter
 
@@ -60,16 +61,21 @@ def test_a_rate_needs_every_identity(street):
         Protocol().deal(Dataset(street))
 
 
+@pytest.mark.slow
 def test_the_benchmark_reports_averages_and_forgetting_and_leaves_no_trace(
     tmp_path, street, station
 ):
     first, second = as_market(street, tmp_path / "first"), as_market(station, tmp_path / "$2_^$")
     options = ["--backbone", "tiny", "--iterations", "20", "--unseen", street, "--json"]
-    output = subprocess.check_output(
-        [*COMMAND, "benchmark", first, second, *options],
-        cwd=tmp_path,
-        env=os.environ | {"SPRED_HOME": "home", "SPRED_DEVICE": "cpu"},
-    )
+    with socket.socket() as closed:  # The configured database refuses every connection.
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://127.0.0.1:{closed.getsockname()[1]}/production"
+        output = subprocess.check_output(
+            [*COMMAND, "benchmark", first.name, second, "--keep", "kept", *options],
+            cwd=tmp_path,
+            env=os.environ
+            | {"SPRED_HOME": "home", "SPRED_DEVICE": "cpu", "SPRED_DATABASE_URL": url},
+        )
 
     results = json.loads(output)
     early, late = ({k: v["mAP"] for k, v in night["scores"].items()} for night in results["nights"])
@@ -80,4 +86,5 @@ def test_the_benchmark_reports_averages_and_forgetting_and_leaves_no_trace(
     assert results["unseen"]["mAP"] == late[street.name] == late["first"] > 10
     assert results["forgetting"] == {"first": pytest.approx(early["first"] - late["first"])}
     assert Image.open(tmp_path / "benchmark.png").width > 500
+    assert (tmp_path / "kept/catalog.db").exists()
     assert not (tmp_path / "home").exists()
