@@ -1,5 +1,7 @@
 """Expiry, holds and pruning."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from spred_reid.catalog import releases, tables
@@ -18,7 +20,8 @@ from support import (
 
 
 def test_old_crops_expire_unless_a_hold_is_in_force(anywhere):
-    times = ["2020-01-01", "2020-01-01", "2020-01-01", None, "2999-01-01", None]
+    old = (datetime.now(UTC) - timedelta(days=3)).isoformat()
+    times = [old, old, old, None, "2999-01-01", None]
     for n, time in enumerate(times, start=1):
         put(
             anywhere,
