@@ -1,20 +1,26 @@
-"""The sets of crops that an erasure or a hold can name."""
+"""Find the sets of crops that an erasure or a hold can name."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from itertools import batched
+from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import CURRENT
-from spred_reid.catalog.tables import (
-    batches,
-    cameras,
-    crops,
-    labels,
-    sites,
-    tracks,
+from spred_reid.catalog.tables import batches, crops, identities, labels, sites, tracks
+from spred_reid.catalog.tracks import track_key
+
+_LABELLED = crops.join(labels, labels.c.id == CURRENT).join(
+    identities, identities.c.id == labels.c.identity_id
 )
+
+
+class Named(NamedTuple):
+    site: str
+    name: str
+    id: int
 
 
 def with_their_tracks(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
@@ -26,7 +32,7 @@ def with_their_tracks(connection: Connection, crop_ids: Sequence[int]) -> set[in
 
 
 def copies(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
-    """Other crops with the very same bytes, from another camera or time."""
+    """Return the other crops that have the very same bytes, from another camera or time."""
     found: set[int] = set()
     for chunk in batched(crop_ids, PER_STATEMENT):
         digests = select(crops.c.digest).where(crops.c.id.in_(chunk)).correlate(None)
@@ -34,30 +40,66 @@ def copies(connection: Connection, crop_ids: Sequence[int]) -> set[int]:
     return found.difference(crop_ids)
 
 
-def of_identity(connection: Connection, identity_id: int) -> set[int]:
+def of_identities(connection: Connection, identity_ids: Sequence[int]) -> set[int]:
     query = select(crops.c.id).join(labels, labels.c.crop_id == crops.c.id)
-    labelled = query.where(labels.c.identity_id == identity_id, labels.c.id == CURRENT)
-    return with_their_tracks(connection, connection.scalars(labelled).all())
+    labelled: list[int] = []
+    for chunk in batched(identity_ids, PER_STATEMENT):
+        theirs = query.where(labels.c.identity_id.in_(chunk), labels.c.id == CURRENT)
+        labelled += connection.scalars(theirs)
+    return with_their_tracks(connection, labelled)
 
 
-def of_batch(connection: Connection, batch_id: int) -> set[int]:
-    return set(connection.scalars(select(crops.c.id).where(crops.c.batch_id == batch_id)))
+def count_by_identity(connection: Connection, crop_ids: Sequence[int]) -> Counter[Named]:
+    """Count how many of the crops currently have each identity."""
+    who = (sites.c.name, identities.c.name, identities.c.id)
+    query = select(*who, func.count()).select_from(_LABELLED.join(sites)).group_by(*who)
+    counts: Counter[Named] = Counter()
+    for chunk in batched(crop_ids, PER_STATEMENT):
+        for *named, count in connection.execute(query.where(crops.c.id.in_(chunk))):
+            counts[Named(*named)] += count
+    return counts
+
+
+def merged_into(connection: Connection, identity_id: int) -> str | None:
+    """Return the present name of the tracks that a merge took from an identity, if any did."""
+    move = labels.alias()
+    query = select(identities.c.name).select_from(
+        _LABELLED.join(move, move.c.crop_id == crops.c.id)
+    )
+    query = query.where(
+        move.c.previous_id == identity_id, move.c.cause.in_(["merge", "answer", "settling"])
+    )
+    name: str | None = connection.scalar(query.order_by(move.c.id.desc()).limit(1))
+    return name
+
+
+def of_batch(
+    connection: Connection, batch_id: int, camera_ids: Collection[int] | None = None
+) -> set[int]:
+    query = select(crops.c.id).where(crops.c.batch_id == batch_id)
+    if camera_ids is not None:
+        query = query.where(crops.c.camera_id.in_(camera_ids))
+    return set(connection.scalars(query))
 
 
 def tracks_named(
-    connection: Connection, name: str, site: str | None, batch: str | None, camera: str | None
-) -> dict[tuple[str, str], list[int]]:
-    """The crops of each track of that name, by its batch and camera."""
-    query = (
-        select(batches.c.name, cameras.c.name, crops.c.id)
-        .select_from(tracks.join(batches).join(sites))
-        .join(cameras, cameras.c.id == tracks.c.camera_id)
-        .join(crops, crops.c.track_id == tracks.c.id)
+    connection: Connection, name: str, batch: str | None, camera_ids: Collection[int]
+) -> Sequence[int]:
+    """Return the first crop of each track of that name. Names recur, even in one camera."""
+    first = func.min(crops.c.id)
+    query = select(first).select_from(
+        tracks.join(batches).join(crops, crops.c.track_id == tracks.c.id)
     )
-    wanted = ((tracks, name), (sites, site), (batches, batch), (cameras, camera))
-    found: dict[tuple[str, str], list[int]] = {}
-    for its_batch, its_camera, crop_id in connection.execute(
-        query.where(*(table.c.name == value for table, value in wanted if value))
-    ):
-        found.setdefault((its_batch, its_camera), []).append(crop_id)
-    return found
+    query = query.where(tracks.c.name == name, tracks.c.camera_id.in_(camera_ids))
+    if batch:
+        query = query.where(batches.c.name == batch)
+    return connection.scalars(query.group_by(tracks.c.id).order_by(first)).all()
+
+
+def one_per_track(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
+    """Return one of the crops for each track that they belong to."""
+    key, found = track_key(crops), dict[int, int]()
+    for chunk in batched(crop_ids, PER_STATEMENT):
+        query = select(key, func.min(crops.c.id)).where(crops.c.id.in_(chunk)).group_by(key)
+        found.update(connection.execute(query).all())
+    return sorted(found.values())

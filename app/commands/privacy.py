@@ -1,12 +1,14 @@
-"""Erasure, retention, holds and the audit log."""
+"""The commands for erasure, retention and holds."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import Console
 
 from spred_reid.app.commands import terminal
 from spred_reid.app.commands.terminal import Id, Json, err, out
 from spred_reid.app.commands.updates import Iterations
+from spred_reid.common.errors import ConflictError, InvalidInputError
 
 if TYPE_CHECKING:
     from spred_reid.service.privacy.erasure import Receipt
@@ -15,16 +17,23 @@ holds = typer.Typer(help="Keep crops from expiring and from being erased.", no_a
 Crops = Annotated[
     list[int] | None, typer.Option("--crop", min=0, max=2**63 - 1, help="May be repeated.")
 ]
+_MOST_NAMED = 10
 
 
+# The names are lists only so that a repeated option can be refused. Typer would keep the last.
 def erase(
     crop: Crops = None,
-    whole_tracks: Annotated[bool, typer.Option("--whole-tracks", help="Of those crops.")] = False,
-    track: Annotated[str | None, typer.Option(help="--batch and --camera say which.")] = None,
-    identity: str | None = None,
-    batch: str | None = None,
-    site: str | None = None,
-    camera: str | None = None,
+    whole_tracks: Annotated[
+        bool, typer.Option("--whole-tracks", help="With --crop: their tracks and copies too.")
+    ] = False,
+    whole_person: Annotated[
+        bool, typer.Option("--whole-person", help="With --crop: their whole identity as well.")
+    ] = False,
+    track: Annotated[list[str] | None, typer.Option(help="--batch and --camera say which.")] = None,
+    identity: Annotated[list[str] | None, typer.Option(help="Their name and every crop.")] = None,
+    batch: Annotated[list[str] | None, typer.Option(help="Every crop, or one camera's.")] = None,
+    site: Annotated[list[str] | None, typer.Option(help="Of a track, identity or batch.")] = None,
+    camera: Annotated[list[str] | None, typer.Option(help="Narrows a track or a batch.")] = None,
     case: str | None = None,
     reason: str | None = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
@@ -35,16 +44,24 @@ def erase(
     from spred_reid.service.privacy.erasure import erase
     from spred_reid.service.privacy.targets import Target
 
-    installation = terminal.open_installation()
-    named = {"track": track, "identity": identity, "batch": batch, "site": site, "camera": camera}
     target = Target(
-        crop_ids=crop or [], whole_tracks=whole_tracks, case=case, reason=reason, **named
+        crop_ids=crop or None,
+        whole_tracks=whole_tracks,
+        whole_person=whole_person,
+        case=case,
+        reason=reason,
+        **_once(track=track, identity=identity, batch=batch, site=site, camera=camera),
     )
+    installation, previewed = terminal.open_installation(), None
     if not (dry_run or yes):
-        count = erase(installation, target, dry_run=True).crops
-        typer.confirm(f"Erase {count} crops for good? (--yes skips this)", abort=True, err=True)
-    receipt = erase(installation, target, dry_run=dry_run)
-    return terminal.print_json(receipt) if json else _print(receipt)
+        preview = erase(installation, target, dry_run=True)
+        _print(preview, err)
+        typer.confirm(
+            f"Erase {preview.crops} crops for good? (--yes skips this)", abort=True, err=True
+        )
+        previewed = preview.digest
+    receipt = erase(installation, target, dry_run=dry_run, previewed=previewed)
+    return terminal.print_json(receipt) if json else _print(receipt, out)
 
 
 def retrain(
@@ -73,11 +90,23 @@ def retrain(
     )
 
 
-def expire() -> None:
+def expire(
+    confirm_clock: Annotated[
+        bool, typer.Option("--confirm-clock", help="Say that the clock is right, after a jump.")
+    ] = False,
+) -> None:
     """Apply SPRED_RETENTION_DAYS and SPRED_KEEP_RELEASES now, as servers do every ten minutes."""
-    from spred_reid.service.privacy import retention
+    from spred_reid.service.privacy import clock, retention
 
-    out.print(f"{retention.apply(terminal.open_installation())} crops expired.")
+    installation = terminal.open_installation()
+    if confirm_clock:
+        clock.confirm(installation)
+    count = retention.apply(installation)
+    if paused := retention.pause(installation):
+        raise ConflictError(paused)
+    out.print(f"{count} crops expired.")
+    for warning in retention.warnings(installation):
+        err.print(warning)
 
 
 @holds.command("add")
@@ -125,13 +154,26 @@ def lift(hold_id: Id) -> None:
     legal_holds.lift(terminal.open_installation(), hold_id)
 
 
-def _print(receipt: Receipt) -> None:
+def _once(**options: list[str] | None) -> dict[str, str]:
+    """Return the value of each option that was given, and refuse any that was repeated."""
+    for name, values in options.items():
+        if values and len(values) > 1:
+            raise InvalidInputError(f"--{name} was given {len(values)} times. Erase one at a time.")
+    return {name: values[0] for name, values in options.items() if values}
+
+
+def _print(receipt: Receipt, console: Console) -> None:
     done = (
         "Would erase"
         if receipt.dry_run
         else f"At {receipt.at:%Y-%m-%d %H:%M:%S %Z}, {receipt.by} erased"
     )
-    out.print(f"{done} {receipt.crops} crops, with their images, labels and vectors.")
+    console.print(f"{done} {receipt.crops} crops, with their images, labels and vectors.")
+    for who in receipt.identities[:_MOST_NAMED]:
+        rest = f", who keeps {who.kept} more" if who.kept else ", whose name goes too"
+        console.print(f"{who.crops} are labelled {who.name!r} at {who.site!r}{rest}.")
+    if others := len(receipt.identities[_MOST_NAMED:]):
+        console.print(f"The crops show {others} more labelled people; --json lists them.")
     for found, text in (
         (receipt.releases, "Releases {} learned from them; `spred-reid retrain` replaces those."),
         (receipt.copies, "Crops {} have the same pictures, and stay."),
@@ -139,4 +181,4 @@ def _print(receipt: Receipt) -> None:
         (receipt.cancelled_update, "This cancels update {}; run it again."),
     ):
         if found:
-            out.print(text.format(found))
+            console.print(text.format(found))

@@ -13,6 +13,7 @@ from spred_reid.service.privacy import erasure, legal_holds, targets
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 _PER_PAGE = 50
+_MOST_PICTURES = 120
 
 
 @router.get("/audit", dependencies=[allow("auditor")])
@@ -53,9 +54,12 @@ def erase_target(
     request: Request,
     installation: CallerInstallation,
     target: Annotated[targets.Target, Form()],
-    dry_run: bool = True,
+    previewed: str | None = None,
 ) -> Response:
-    """First what would go, with a button to go ahead; then the receipt."""
-    return html.render(
-        request, "receipt", receipt=erasure.erase(installation, target, dry_run=dry_run)
-    )
+    """Show who and what would go. Erase it once the preview's digest is sent back."""
+    receipt = erasure.erase(installation, target, dry_run=previewed is None, previewed=previewed)
+    tracks = erasure.one_per_track(installation, receipt) if receipt.dry_run else []
+    response = html.render(request, "receipt", receipt=receipt, tracks=tracks, most=_MOST_PICTURES)
+    if not receipt.dry_run:
+        response.headers["HX-Trigger"] = '{"erased": {"target": "body"}}'
+    return response

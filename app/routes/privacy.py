@@ -1,6 +1,8 @@
-"""Erasure, holds and the audit log."""
+"""The routes for erasure, retention, holds and the audit log."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -9,18 +11,22 @@ from spred_reid.app.routes.dependencies import CSV, Before, CallerInstallation, 
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.journal import Record
+from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.access import audit
 from spred_reid.service.audit_writer import Action
-from spred_reid.service.privacy import erasure, legal_holds
+from spred_reid.service.privacy import clock, erasure, legal_holds
 from spred_reid.service.privacy.erasure import Receipt
 from spred_reid.service.privacy.targets import Target
 
 router = APIRouter(tags=["privacy"])
 _ADMINS, _AUDITORS = [allow()], [allow("auditor")]
+Previewed = Annotated[
+    str | None, Query(description="A dry run's `digest`. If the crops have changed, none go.")
+]
 
 
-class NewHold(BaseModel):
-    """On some crops with their tracks, or on a batch."""
+class NewHold(BaseModel, extra="forbid"):
+    """A hold on some crops with their tracks, or on a batch."""
 
     crop_ids: CropIds = []
     batch: str | None = None
@@ -29,25 +35,41 @@ class NewHold(BaseModel):
     days: int = Field(90, ge=1, le=legal_holds.MAX_HOLD_DAYS)
 
 
+async def _refuse_body(request: Request) -> None:
+    """FastAPI would ignore the body, and with it a `dry_run` that the caller relies on."""
+    if await request.body():
+        raise InvalidInputError("This route takes no body. Put `dry_run` and `site` in the URL.")
+
+
 @router.post("/erasures", dependencies=_ADMINS)
 def erase_target(
-    installation: CallerInstallation, target: Target, dry_run: bool = False
+    installation: CallerInstallation,
+    target: Target,
+    dry_run: bool = False,
+    previewed: Previewed = None,
 ) -> Receipt:
-    """Erase crops, a track, an identity or a batch, for good."""
-    return erasure.erase(installation, target, dry_run=dry_run)
+    """Erase crops, a track, an identity or a batch, for good. `dry_run` goes in the URL."""
+    return erasure.erase(installation, target, dry_run=dry_run, previewed=previewed)
 
 
-@router.delete("/crops/{crop_id}", dependencies=_ADMINS)
+@router.delete("/crops/{crop_id}", dependencies=[*_ADMINS, Depends(_refuse_body)])
 def erase_crop(installation: CallerInstallation, crop_id: Id, dry_run: bool = False) -> Receipt:
+    """Erase one crop, for good."""
     return erasure.erase(installation, Target(crop_ids=[crop_id]), dry_run=dry_run)
 
 
-@router.delete("/identities/{name:path}", dependencies=_ADMINS)
+@router.delete("/identities/{name:path}", dependencies=[*_ADMINS, Depends(_refuse_body)])
 def erase_identity(
     installation: CallerInstallation, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
 ) -> Receipt:
     """Erase a person's name, and every crop of theirs."""
     return erasure.erase(installation, Target(identity=name, site=site), dry_run=dry_run)
+
+
+@router.post("/clock/confirm", dependencies=_ADMINS)
+def confirm_clock(installation: CallerInstallation) -> clock.Confirmation:
+    """Say that this server's clock is right, so that expiry goes on after a jump."""
+    return clock.confirm(installation)
 
 
 @router.post("/holds", status_code=201, dependencies=[allow("investigator")])
@@ -74,7 +96,7 @@ def list_records(
     actor: str | None = None,
     action: Action | None = None,
 ) -> list[Record]:
-    """Newest first."""
+    """List the audit log's records, newest first."""
     return audit.list_records(installation, before=before, limit=limit, actor=actor, action=action)
 
 

@@ -28,7 +28,7 @@ def retrain(
     report: Report,
     note: Callable[[str], None],
 ) -> Retrained:
-    """Learn afresh from the crops that remain. With `force`, go live even if it is worse."""
+    """Learn afresh from the crops that remain. With `force`, promote even a worse release."""
     queued = requests.enqueue(installation, options.model_copy(update={"afresh": True}))
     result = runner.run(installation, queued, report, note)
     if force and result.release:

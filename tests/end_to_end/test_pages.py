@@ -127,9 +127,9 @@ def test_a_person_is_cropped_from_a_photo_found_and_exported(trained, street, si
         expect(page.locator(".timeline > span[title]")).to_have_text([row["camera"]])
         expect(tiles.first.get_by_label("Right")).to_be_checked()
 
-        other = tiles.last.get_attribute("data-crop")
-        tiles.last.get_by_role("button").click()
-        expect(tiles.first).to_have_attribute("data-crop", other)
+        tiles.first.get_by_role("button").click()
+        expect(page.locator("#stored")).to_be_visible()
+        expect(page.locator("#confirmed img")).to_have_count(2)
 
         page.get_by_text("Case and reason").click()
         page.get_by_label("Case").fill("17")
@@ -141,11 +141,64 @@ def test_a_person_is_cropped_from_a_photo_found_and_exported(trained, street, si
         names = zipfile.ZipFile(download.value.path()).namelist()
         assert set(names) == {"hits.csv", *(f"{crop_id}.jpg" for crop_id in chosen)}
 
+        other = tiles.last.get_attribute("data-crop")
+        tiles.last.get_by_role("button").click()
+        expect(tiles.first).to_have_attribute("data-crop", other)
+        expect(page.locator("#case")).to_be_hidden()
+
         page.get_by_label("From").fill("2030-01-02T00:00")
         page.get_by_label("Until").fill("2030-01-01T00:00")
         page.get_by_role("button", name="Search", exact=True).click()
         expect(page.get_by_role("alert")).to_contain_text("Swap them")
         expect(tiles.first).to_be_visible()
+
+
+@pytest.mark.slow
+def test_a_photo_given_before_the_script_has_loaded_is_searched(trained, person, sign_in):
+    with serving(trained) as (url, key):
+        page, delayed = sign_in(url, key), []
+        page.route("**/cropper.js", lambda route: delayed.append(route))
+        page.goto("/ui/search", wait_until="commit")
+        give_photo(page, person)
+        wait_for(lambda: page.title() and delayed)[0].continue_()
+        expect(page.locator(".tile")).to_have_count(24)
+
+
+@pytest.mark.slow
+def test_erasing_takes_the_whole_of_the_person_shown_and_nobody_else(trained, street, sign_in):
+    rows = rows_of(street / "gallery.csv")
+    bystander, subject = rows[0], rows[-1]
+
+    def crops_of(row):
+        gallery = browse.list_crops(trained, batch="gallery", after=0, limit=1000).crops
+        return [crop.crop_id for crop in gallery if crop.identity == row["identity"]]
+
+    def search_and_tick(row):
+        give_photo(page, (street / row["file"]).read_bytes())
+        expect(page.locator(".tile").first).to_contain_text(row["identity"])
+        expect(page.locator("#confirmed img")).to_have_count(0)
+        page.get_by_label("Right").first.check()
+
+    with serving(trained) as (url, key):
+        page = sign_in(url, key)
+        follow(page, "Search")
+        search_and_tick(bystander)
+        search_and_tick(subject)
+        page.locator("canvas").press("Shift+ArrowLeft")
+        page.locator("canvas").press("Enter")
+        expect(page.locator("#case")).to_be_hidden()  # another box may hold another person
+        search_and_tick(subject)
+
+        theirs = crops_of(subject)
+        press(page, "Erase this person")
+        expect(page.locator(".receipt")).to_contain_text(subject["identity"])
+        shown = [image.get_attribute("alt") for image in page.locator(".receipt img").all()]
+        assert shown == [f"Crop {crop_id}" for crop_id in theirs]
+        press(page, "Erase 5 crops")
+        expect(page.locator(".receipt")).to_contain_text("5 crops erased")
+        expect(page.locator("#confirmed img, .tile")).to_have_count(0)
+        expect(page.locator(".receipt")).to_be_visible()
+    assert (crops_of(subject), len(crops_of(bystander))) == ([], 5)
 
 
 def test_twenty_answers_and_an_undo_by_keyboard(trained, sign_in):

@@ -3,7 +3,7 @@
 export const $ = (selector) => document.querySelector(selector);
 const UNREACHABLE = "The server did not answer. Check the connection, and try again.";
 
-/** An element with these properties. Text is set as text, never as markup. */
+/** Make an element with these properties. Text is set as text, never as markup. */
 export function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);

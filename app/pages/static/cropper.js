@@ -2,7 +2,7 @@
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const SMALLEST = 0.02; // as every measure of the box, a share of the photo
+const SMALLEST = 0.02; // Like every measure of the box, this is a share of the photo.
 
 export class Cropper {
   constructor(canvas, changed) {
@@ -37,14 +37,14 @@ export class Cropper {
   }
 
   async load(file) {
-    this.photo = await createImageBitmap(file); // upright, by its EXIF orientation
+    this.photo = await createImageBitmap(file); // This turns it upright, by its EXIF orientation.
     this.file = file;
     const scale = Math.min(560 / this.photo.width, 560 / this.photo.height);
     Object.assign(this.canvas, { width: scale * this.photo.width, height: scale * this.photo.height });
     this.#draw({ x: 0, y: 0, w: 1, h: 1 });
   }
 
-  /** Only what is in the box leaves the browser. */
+  /** Return the part of the photo that is in the box, so that nothing else leaves the browser. */
   async cut() {
     const { x, y, w, h } = this.box, { width, height } = this.photo;
     if (w === 1 && h === 1) return this.file;

@@ -1,17 +1,30 @@
-// What is searched with (a photo or a stored crop, and confirmed hits), and the case's export.
+// The Search page: what is searched with, which hits are ticked, and what is done with those.
 
 import { $, call, make, notify } from "./common.js";
 import { Cropper } from "./cropper.js";
 
 const form = $("#query");
 const cropper = new Cropper($("canvas"), search);
+const prompt = [...$("#results").children];
 const confirmed = new Set();
-let subject = {}; // { image } or { cropId }
+let subject = {}; // either { image, box } or { cropId }
 let helpers = []; // the confirmed hits that are searched with
 
 async function search() {
-  if (!$("canvas").hidden) subject = { image: await cropper.cut() };
+  if (!$("canvas").hidden) {
+    if (subject.box !== cropper.box) startOver(); // Another box may hold another person.
+    subject = { box: cropper.box, image: await cropper.cut() };
+  }
   htmx.trigger(form, "submit");
+}
+
+/** Forget the results and ticks, so that no export, hold or erasure takes in an earlier person. */
+function startOver({ keepOutcome = false } = {}) {
+  htmx.trigger(form, "htmx:abort");
+  $("#results").replaceChildren(...prompt);
+  if (!keepOutcome) $("#outcome").replaceChildren();
+  confirmed.clear();
+  showTicks();
 }
 
 function show(photo) {
@@ -29,16 +42,29 @@ async function take(file) {
   } catch {
     return notify(`${file.name} is not a picture that this browser can open. Give a JPEG or a PNG.`);
   }
+  startOver();
   show(true);
   // A photo that is not much taller than wide is a scene, and waits for its box.
   if (cropper.photo.height > 1.5 * cropper.photo.width) await search();
 }
 
+function takeChosen() {
+  const [file] = $("#photo").files;
+  $("#photo").value = ""; // Otherwise choosing the same file again would do nothing.
+  return take(file);
+}
+
 function confirm(cropId, right) {
   confirmed[right ? "add" : "delete"](cropId);
+  $("#outcome").replaceChildren();
+  showTicks();
+}
+
+function showTicks() {
   helpers = helpers.filter((id) => confirmed.has(id));
-  const tick = $(`#hit-${cropId} input`);
-  if (tick) tick.checked = right;
+  for (const tile of document.querySelectorAll("#results [data-crop]")) {
+    tile.querySelector("input").checked = confirmed.has(tile.dataset.crop);
+  }
   const thumb = (id) =>
     make(
       "button",
@@ -46,8 +72,6 @@ function confirm(cropId, right) {
       make("img", { className: "crop", src: `/crops/${id}/image?viewable=true`, alt: `Remove crop ${id}` }),
     );
   $("#confirmed").replaceChildren(...[...confirmed].map(thumb));
-  $("#outcome").replaceChildren();
-  $("#case").hidden = !confirmed.size;
 }
 
 function theCase() {
@@ -78,7 +102,8 @@ form.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
   for (const id of confirmed) body.append("confirmed", id);
 });
 $("#query .primary").addEventListener("click", (event) => (event.preventDefault(), search()));
-$("#photo").addEventListener("change", (event) => take(event.target.files[0]));
+$("#photo").addEventListener("change", takeChosen);
+document.body.addEventListener("erased", () => startOver({ keepOutcome: true }));
 addEventListener("paste", (event) => take(event.clipboardData.files[0]));
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => (event.preventDefault(), take(event.dataTransfer.files[0])));
@@ -87,6 +112,7 @@ $("#results").addEventListener("click", ({ target }) => {
   const cropId = target.closest("[data-crop]")?.dataset.crop;
   if (cropId && target.matches("input")) confirm(cropId, target.checked);
   if (cropId && target.matches("button")) {
+    if (!confirmed.has(cropId)) startOver();
     subject = { cropId };
     $("#stored").src = `/crops/${cropId}/image?viewable=true`;
     show(false);
@@ -104,3 +130,7 @@ $("#case").addEventListener("submit", async (event) => {
   make("a", { href, download: `${theCase().case || "case"}.zip` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 });
+
+// On a slow connection a photo can be chosen before this script runs, or before htmx has started.
+htmx.process(form);
+takeChosen();
