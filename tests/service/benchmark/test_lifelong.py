@@ -85,6 +85,7 @@ def test_the_benchmark_reports_averages_and_forgetting_and_leaves_no_trace(
     )
     assert results["unseen"]["mAP"] == late[street.name] == late["first"] > 10
     assert results["forgetting"] == {"first": pytest.approx(early["first"] - late["first"])}
-    assert Image.open(tmp_path / "benchmark.png").width > 500
+    with Image.open(tmp_path / "benchmark.png") as plot:
+        assert plot.width > 500
     assert (tmp_path / "kept/catalog.db").exists()
     assert not (tmp_path / "home").exists()
