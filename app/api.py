@@ -73,6 +73,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     waits = settings.milvus_url or uses_gpu(settings, "onnxruntime")
     at_once = (4 if waits else 1) * settings.usable_cores + 1
     app.state.queue = Queue(at_once, settings.max_waiting_queries)
+    app.state.turns = {}
     for router in ROUTERS:
         app.include_router(router)
     app.mount(ASSETS, StaticFiles(packages=[("spred_reid.app.pages", "static")]))

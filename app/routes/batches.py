@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, File, Form, Response, UploadFile
 
+from spred_reid.app.admission import taking_turns
 from spred_reid.app.auth import allow, require
 from spred_reid.app.routes.dependencies import After, CallerInstallation, Limit, as_file
 from spred_reid.catalog.batches import Use
@@ -24,7 +25,10 @@ _REASONS_SHOWN = 20
 
 
 @router.post(
-    "", status_code=201, responses={200: {"model": ingest.Ingested, "description": "A dry run."}}
+    "",
+    status_code=201,
+    dependencies=[taking_turns("uploads")],
+    responses={200: {"model": ingest.Ingested, "description": "A dry run."}},
 )
 def upload(
     installation: CallerInstallation,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from spred_reid.app.admission import taking_turns
 from spred_reid.app.auth import allow
 from spred_reid.app.routes.dependencies import After, CallerInstallation, Id, Limit
 from spred_reid.indexer import images
@@ -30,7 +31,7 @@ def list_crops(
 
 @router.get(
     "/{crop_id}/image",
-    dependencies=[_VIEWERS],
+    dependencies=[_VIEWERS, taking_turns("images")],
     response_class=Response,
     responses={200: {"content": {"image/*": {}}}},
 )

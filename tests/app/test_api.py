@@ -1,17 +1,20 @@
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from fnmatch import fnmatchcase
 from functools import partial
 
 import pytest
+from PIL import Image
 
 from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import updates
+from spred_reid.indexer import images
+from spred_reid.indexer.budget import Budget
 from spred_reid.service.access import api_keys
 from spred_reid.service.updates import requests
 from spred_reid.service.updates.options import Options
-from support import noise, reopen, wait_for
+from support import encode, noise, put, reopen, wait_for
 
 VIEWERS = {"investigator", "annotator"}
 STAFF = VIEWERS | {"auditor"}
@@ -255,3 +258,17 @@ def test_a_sign_in_acts_only_from_our_own_pages_and_ends_on_signing_out(empty, c
     assert_problem(client.post("/releases/rollback"), 403, "own pages")
     assert client.post("/ui/sign-out", headers={"HX-Request": "true"}).is_success
     assert client.get("/status", headers={"Cookie": cookie.partition(";")[0]}).status_code == 401
+
+
+def test_uploads_that_wait_to_be_decoded_leave_other_routes_free(empty, connect, monkeypatch):
+    monkeypatch.setattr(images, "_BUDGET", Budget(10**6))
+    large, client = encode(Image.new("1", (1000, 1000))), connect(empty)
+    put(empty, {"a.png": noise(1)})
+    with ThreadPoolExecutor(46) as pool:
+        with images.decoded(large):
+            uploads = [
+                pool.submit(client.post, "/batches", files={"files": large}) for _ in range(45)
+            ]
+            assert not wait(uploads, 2).done
+            assert pool.submit(client.get, "/crops/1/image").result(60).content == noise(1)
+        assert all(upload.result().is_success for upload in uploads)

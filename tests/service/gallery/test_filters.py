@@ -6,8 +6,9 @@ from spred_reid.common.errors import NotFoundError
 from spred_reid.service.gallery import backfill
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.operations.move_to_cluster import move
 from spred_reid.service.operations.status import status
-from support import ask, noise, put, reopen
+from support import ask, noise, open_installation, put, reopen
 
 
 @pytest.fixture
@@ -54,6 +55,13 @@ def test_a_date_in_until_covers_its_day_and_the_rest_is_counted(north, person):
     assert {match.file for match in ranking.matches} == {"1.png", "2.png"}
     assert ranking.left_out.model_dump() == {"undated": 1, "other_times": 2}
     assert (ranking.verdict != "uncalibrated", ranking.reason) == (True, None)
+
+
+def test_milvus_counts_what_was_left_out_alike(north, person, cluster, tmp_path):
+    move(north.settings.model_copy(update=cluster))
+    there = open_installation(tmp_path / "elsewhere", timezone="Europe/Berlin", **cluster)
+    ranking = ask(there, person, sites=["north"], since="2027-01-31", until="2027-01-31")
+    assert (ranking.searched, ranking.left_out.undated, ranking.left_out.other_times) == (2, 2, 2)
 
 
 def test_searching_nothing_gives_no_verdict_and_says_why(north, person):
