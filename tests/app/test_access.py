@@ -85,7 +85,8 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
         {"json": {"batch": theirs["batch"], "case": "c", "reason": "r"}},
         {"data": form},
         {"files": image, "data": {"site": SECRET}},
-        {"files": image, "data": {"name": theirs["batch"], "k": 1000}},
+        {"files": image, "data": {"name": theirs["batch"], "site": SECRET}},
+        {"files": {"image": noise(0)}, "data": {"k": 1000}},
         {"data": {"crop_id": ids[0]}},
         {"files": {"file": f"file,identity\n{SECRET}0.png,x".encode()}},
     ]
