@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import CURRENT
-from spred_reid.catalog.tables import batches, crops, identities, labels, sites, tracks
+from spred_reid.catalog.tables import crops, identities, labels, sites, tracks
 from spred_reid.catalog.tracks import track_key
 
 _LABELLED = crops.join(labels, labels.c.id == CURRENT).join(
@@ -83,16 +83,14 @@ def of_batch(
 
 
 def tracks_named(
-    connection: Connection, name: str, batch: str | None, camera_ids: Collection[int]
+    connection: Connection, name: str, batch_id: int | None, camera_ids: Collection[int]
 ) -> Sequence[int]:
     """Return the first crop of each track of that name. Names recur, even in one camera."""
     first = func.min(crops.c.id)
-    query = select(first).select_from(
-        tracks.join(batches).join(crops, crops.c.track_id == tracks.c.id)
-    )
+    query = select(first).select_from(tracks.join(crops, crops.c.track_id == tracks.c.id))
     query = query.where(tracks.c.name == name, tracks.c.camera_id.in_(camera_ids))
-    if batch:
-        query = query.where(batches.c.name == batch)
+    if batch_id is not None:
+        query = query.where(tracks.c.batch_id == batch_id)
     return connection.scalars(query.group_by(tracks.c.id).order_by(first)).all()
 
 

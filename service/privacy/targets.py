@@ -119,7 +119,8 @@ def _track(
     connection: Connection, name: str, site: str | None, batch: str | None, camera: str | None
 ) -> Selection:
     camera_ids = cameras.matching(connection, [site] if site else [], [camera] if camera else [])
-    found = crop_sets.tracks_named(connection, name, batch, camera_ids)
+    batch_id = batches.get(connection, batch, site).id if batch else None
+    found = crop_sets.tracks_named(connection, name, batch_id, camera_ids)
     if not found:
         raise NotFoundError(f"There is no track {name!r} there. A search result shows its own.")
     if len(found) > 1:
@@ -137,11 +138,7 @@ def _track(
 
 
 def _batch(connection: Connection, name: str, site: str | None, camera: str | None) -> Selection:
-    batch = batches.get(connection, name)
-    if site not in {None, batch.site}:
-        raise InvalidInputError(
-            f"The batch {name!r} is at the site {batch.site!r}, not {site!r}. Check both names."
-        )
+    batch = batches.get(connection, name, site)
     if camera is None:
         return Selection(crop_sets.of_batch(connection, batch.id))
     camera_ids = cameras.matching(connection, [batch.site], [camera])

@@ -29,6 +29,17 @@ def test_a_camera_narrows_a_batch(monday, command):
     assert remaining(monday) == [3, 4, 5]
 
 
+def test_a_site_says_which_batch_of_that_name_is_meant(monday):
+    northern = monday.used_by("gate", ["north"])
+    put(northern, {"6.png": noise(6)}, batch="monday", site="north", camera="hall", track="1")
+    for target in (
+        Target(batch="monday", site="north"),
+        Target(track="1", batch="north:monday"),
+        Target(track="1", site="north"),
+    ):
+        assert erase(monday, target, dry_run=True).crop_ids == [6]
+
+
 def test_a_field_that_does_not_apply_is_refused(monday):
     put(monday, {"6.png": noise(6)}, batch="tuesday", camera="roof")
     for target, cause in (
@@ -44,7 +55,7 @@ def test_a_field_that_does_not_apply_is_refused(monday):
         ({"crop_ids": []}, "empty"),
         ({"batch": "monday", "camera": ""}, "camera is empty"),
         ({"batch": "monday", "track": ""}, "track is empty"),
-        ({"batch": "monday", "site": "north"}, "is at the site 'default'"),
+        ({"batch": "monday", "site": "north"}, "no batch 'monday' at site 'north'"),
         ({"batch": "monday", "camera": "hlal"}, "no crop from a camera 'hlal'"),
         ({"batch": "monday", "camera": "roof"}, "no crop from a camera 'roof'"),
     ):
