@@ -45,6 +45,7 @@ for command in (
     privacy.expire,
     operations.backup,
     operations.restore,
+    operations.accept_losses,
     operations.migrate,
     operations.move,
     operations.doctor,
@@ -56,10 +57,11 @@ cli.add_typer(batches.batches, name="batches")
 cli.add_typer(releases.releases, name="releases")
 cli.add_typer(privacy.holds, name="holds")
 cli.add_typer(audit.audit, name="audit")
+cli.add_typer(operations.journal, name="journal")
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a name's letters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()

@@ -20,7 +20,7 @@ _REQUESTS_AT_ONCE = 16
 
 class Blobs:
     def __init__(self, place: Path | str) -> None:
-        """A folder, or an s3:// URL whose endpoint and credentials are in AWS_* variables."""
+        """The place is a folder, or an s3:// URL that the AWS_* variables give access to."""
         self.place, self._remote = place, isinstance(place, str)
         self._store: LocalStore | S3Store
         with self._reached():
@@ -49,7 +49,7 @@ class Blobs:
         return f"{kind}/{name[:2]}/{name}"
 
     def put(self, key: str, data: bytes) -> None:
-        """It survives a power cut once this returns."""
+        """Store a blob, which survives a power cut once this returns."""
         with self._reached():
             if isinstance(self.place, str):
                 self._store.put(key, data)
@@ -58,7 +58,12 @@ class Blobs:
             (self.place / key).parent.mkdir(parents=True, exist_ok=True)
             (self.place / key).write_bytes(data)
             for part in (Path(key), *Path(key).parents):
-                _sync(self.place / part)
+                sync(self.place / part)
+
+    def put_note(self, name: str, data: bytes) -> None:
+        """Replace a small file in one step, without waiting for the disk. It is never listed."""
+        with self._reached():
+            self._store.put(name, data)
 
     def get(self, key: str) -> bytes | None:
         """Return None when the store is there and has no such blob."""
@@ -67,11 +72,11 @@ class Blobs:
         return None
 
     def get_parts(self, key: str, spans: Collection[tuple[int, int]]) -> list[bytes]:
-        """Each (start, size) of a blob, as far as it is there."""
+        """Return the bytes at each (start, size) of a blob, as far as they are there."""
         starts, sizes = zip(*spans, strict=True)
         try:
             return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
-        except BaseError, OSError:  # it is gone or cut short, or else this fails too
+        except BaseError, OSError:  # If it is not just gone or cut short, `get` fails too.
             whole = self.get(key) or b""
             return [whole[start : start + size] for start, size in spans]
 
@@ -118,7 +123,8 @@ class Blobs:
             ) from error
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

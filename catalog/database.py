@@ -4,12 +4,13 @@ import hashlib
 import sqlite3
 import time
 import weakref
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from copy import copy
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from filelock import FileLock, Timeout
 from sqlalchemy import (
@@ -34,20 +35,29 @@ from spred_reid.catalog.tables import REVISION, head
 from spred_reid.common.errors import ReidError, StoreUnavailableError
 
 PER_STATEMENT = 2000
-"""Few enough rows for one statement's parameters, or for one short transaction."""
-_HEAD = select(head.c.change, head.c.release_id, head.c.name)
-_NEWER = "The catalogue was written by a newer spred-reid. Upgrade this one."
-_SQLITE_OUTAGES = {
-    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CORRUPT),
-    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB),
+"""This many rows fit in one statement's parameters, and in one short transaction."""
+Role = Literal["catalogue", "journal"]
+REMEDIES: dict[Role, str] = {
+    "catalogue": "Put the right one back, or run `spred-reid restore BACKUP`.",
+    "journal": "Run `spred-reid journal restore COPY` with its newest copy or the newest backup.",
 }
+_HEAD = select(head.c.change, head.c.release_id, head.c.name)
+_SQLITE_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+_SQLITE_OUTAGES = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR),
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN),
+}
+
+
+class BrokenStoreError(StoreUnavailableError):
+    """A store is missing, damaged, stale or another installation's. Waiting will not help."""
 
 
 class Head(NamedTuple):
     change: int
     release_id: int | None
     name: str
-    """Of this catalogue. A restore changes it."""
+    """The catalogue's random name, which a restore changes."""
 
 
 class _Pool(QueuePool):
@@ -63,8 +73,12 @@ class _Pool(QueuePool):
 class Database:
     """SQLite or PostgreSQL. One that cannot be reached raises StoreUnavailableError."""
 
-    def __init__(self, url: URL) -> None:
-        self.embedded = url.get_backend_name() == "sqlite"
+    def __init__(self, url: URL, role: Role, *, durable: bool = True) -> None:
+        """Unless it is `durable`, a commit to SQLite does not wait for the disk."""
+        self.embedded, self.role = url.get_backend_name() == "sqlite", role
+        self.place = str(url.database) if self.embedded else f"in database {url.database}"
+        self.before_commit: Callable[[Connection], Callable[[], None]] | None = None
+        """`write` calls this last in its transaction, and calls the result after committing."""
         self._engine = create_engine(
             url if self.embedded else url.set(query={"connect_timeout": "10", **url.query}),
             poolclass=_Pool,
@@ -75,11 +89,44 @@ class Database:
             hide_parameters=True,  # errors are logged, and parameters hold names and vectors
         )
         if self.embedded:
-            if not (path := Path(str(url.database))).exists():
-                path.touch(mode=0o600)  # which SQLite gives its other files too
-            event.listen(self._engine, "connect", _configure_sqlite)
-        event.listen(self._engine, "handle_error", _name_outage)
+            event.listen(self._engine, "do_connect", partial(_require_file, role, self.place))
+            event.listen(self._engine, "connect", partial(_configure_sqlite, durable))
+        event.listen(self._engine, "handle_error", partial(_name_outage, role, self.place))
         weakref.finalize(self, self._engine.dispose)
+
+    def exists(self) -> bool:
+        """Return False if an SQLite file is absent or has no bytes."""
+        return not self.embedded or _has_bytes(Path(self.place))
+
+    def create(self) -> None:
+        """Make an SQLite file if there is none. Nothing else does, so a loss is never hidden."""
+        if not self.exists():
+            Path(self.place).touch(mode=0o600)  # SQLite gives its other files the same mode.
+            try:
+                with closing(sqlite3.connect(self.place)) as connection:
+                    connection.execute("PRAGMA journal_mode = WAL")
+            except sqlite3.Error as error:
+                raise _unusable(self.role, str(error)) from error
+
+    def files(self) -> list[Path]:
+        """Return an SQLite database's file and its write-ahead log, as far as they exist."""
+        paths = (Path(self.place + suffix) for suffix in ("", "-wal"))
+        return [path for path in paths if self.embedded and _has_bytes(path)]
+
+    def wipe(self) -> None:
+        """Replace a damaged SQLite database with an empty one."""
+        self.close()
+        try:
+            # Overwriting it through SQLite keeps running servers attached to the same file.
+            with (
+                closing(sqlite3.connect(":memory:")) as blank,
+                closing(sqlite3.connect(self.place)) as damaged,
+            ):
+                blank.backup(damaged)
+        except sqlite3.DatabaseError:
+            for suffix in ("-wal", "-shm", ""):
+                Path(self.place + suffix).unlink(missing_ok=True)
+        self.create()
 
     def limited_to(self, sites: Collection[str] | None) -> Self:
         if sites is None:
@@ -89,16 +136,16 @@ class Database:
         return limited
 
     def read(self) -> Connection:
-        """A connection on which each statement sees all that was committed before it."""
+        """Return a connection on which each statement sees all that was committed before it."""
         return self._engine.connect()
 
     def begin(self) -> AbstractContextManager[Connection]:
-        """A transaction that no index needs to follow."""
+        """Return a transaction that no index needs to follow."""
         return self._engine.begin()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """A transaction that is the next change.
+        """Give a transaction that is the next change.
 
         It locks the head row until it ends, so writers take turns, and ids and change numbers
         become visible in order. Keep it short.
@@ -106,6 +153,9 @@ class Database:
         with self._engine.begin() as connection:
             connection.execute(update(head).values(change=head.c.change + 1))
             yield connection
+            after_commit = self.before_commit and self.before_commit(connection)
+        if after_commit:
+            after_commit()
 
     def head(self) -> Head:
         with self.read() as connection:
@@ -113,14 +163,14 @@ class Database:
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        """Gives whether it was got. It binds every thread and host, and dies with its holder."""
+        """Give whether the lock was taken. It binds all threads and hosts until its holder ends."""
         if not self.embedded:
             key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
             take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
             with self._engine.begin() as connection:
                 yield connection.scalar(select(take(key))) is not False
             return
-        file = FileLock(Path(str(self._engine.url.database)).with_name("locks") / name)
+        file = FileLock(Path(self.place).with_name("locks") / name)
         try:
             held = file.acquire(blocking=wait)
         except Timeout:
@@ -130,27 +180,31 @@ class Database:
                 yield True
 
     def revision(self) -> str | None:
+        """Return the catalogue's revision, or None if it has none. A newer one is refused."""
+        if not self.exists():
+            return None
         with self.read() as connection:
             if not inspect(connection).has_table("alembic_version"):
                 return None
             found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if found and found > REVISION:
+            raise ReidError("The catalogue was written by a newer spred-reid. Upgrade this one.")
         return found
 
-    def open(self, *, outdated_too: bool) -> None:
-        """Create a new catalogue; refuse one that is newer than this code, or needs migrating."""
-        if (found := self.revision()) is None:
-            self.migrate()
-        elif found > REVISION:
-            raise ReidError(_NEWER)
-        elif found < REVISION and not outdated_too:
+    def is_current(self) -> bool:
+        return self.revision() == REVISION
+
+    def require_current(self) -> None:
+        if not self.is_current():
             raise ReidError("The catalogue is from an older spred-reid. Run `spred-reid migrate`.")
 
     def migrate(self, to: str = REVISION) -> None:
-        from alembic import command  # which takes a quarter of a second
+        """Create the catalogue, or bring it up to a revision."""
+        from alembic import command  # This import takes a quarter of a second.
         from alembic.config import Config
 
-        if (self.revision() or "") > REVISION:
-            raise ReidError(_NEWER)
+        if self.revision() is None:
+            self.create()
         config = Config()
         scripts = str(files("spred_reid.migrations"))
         config.set_main_option("script_location", scripts.replace("%", "%%"))
@@ -159,24 +213,25 @@ class Database:
             command.upgrade(config, to)
 
     def scrub(self, seconds: float) -> bool:
-        """Empty SQLite's log, which holds deleted bytes. False if reads kept it open that long."""
+        """Empty SQLite's log of deleted bytes. Return False if reads keep it open that long."""
         if not self.embedded:
             return True
         deadline = time.monotonic() + seconds
         with self.read() as connection:
             connection.detach()
-            connection.exec_driver_sql("PRAGMA busy_timeout = 200")  # writers wait while it does
+            connection.exec_driver_sql("PRAGMA busy_timeout = 200")  # Writers wait as long.
             while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.2)
         return True
 
-    def fault(self) -> str | None:
-        """What is wrong with an SQLite file, if anything."""
+    def check(self) -> None:
+        """Read every page of an SQLite file, and raise BrokenStoreError if one is damaged."""
         with self.read() as connection:
             found = connection.scalar(text("PRAGMA quick_check(1)")) if self.embedded else "ok"
-        return None if found == "ok" else str(found)
+        if found != "ok":
+            raise _damaged(self.role, self.place, str(found).splitlines()[-1])
 
     def close(self) -> None:
         self._engine.dispose()
@@ -187,20 +242,41 @@ def read_head(connection: Connection) -> Head:
 
 
 def ensure(connection: Connection, table: Table, **values: Any) -> int:
-    """The id of the row with these values, which is created if need be. Needs `write`."""
+    """Return the id of the row with these values, creating it if need be. Call it in `write`."""
     found: int | None = connection.scalar(select(table.c.id).filter_by(**values))
     return found or int(
         connection.execute(insert(table).returning(table.c.id), values).scalar_one()
     )
 
 
-def _name_outage(context: ExceptionContext) -> None:
+def _has_bytes(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _require_file(role: Role, place: str, *_: object) -> None:
+    """SQLite would make a blank database, and discard the log of the one that has gone."""
+    if not _has_bytes(Path(place)):
+        raise BrokenStoreError(f"The {role} {place} is missing or empty. {REMEDIES[role]}")
+
+
+def _damaged(role: Role, place: str, cause: str) -> BrokenStoreError:
+    return BrokenStoreError(f"The {role} {place} is damaged: {cause}. {REMEDIES[role]}")
+
+
+def _unusable(role: Role, cause: str) -> StoreUnavailableError:
+    return StoreUnavailableError(
+        f"The {role} cannot be used: {cause}. "
+        "Check SPRED_HOME's free space and permissions, then run `spred-reid doctor`."
+    )
+
+
+def _name_outage(role: Role, place: str, context: ExceptionContext) -> None:
     error, cause = context.original_exception, str(context.original_exception).partition("\n")[0]
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES:
-        raise StoreUnavailableError(
-            f"The catalogue cannot be used: {cause}. "
-            "Check SPRED_HOME's free space and permissions, then run `spred-reid doctor`."
-        )
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in _SQLITE_DAMAGE:
+        raise _damaged(role, place, cause)
+    if code in _SQLITE_OUTAGES:
+        raise _unusable(role, cause)
     lost = context.is_disconnect or context.connection is None
     if not context.is_pre_ping and (
         lost or (getattr(error, "sqlstate", "") or "").startswith("53")
@@ -211,13 +287,17 @@ def _name_outage(context: ExceptionContext) -> None:
         )
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in (
-        "busy_timeout = 60000",
-        "journal_mode = WAL",
-        "synchronous = FULL",
-        "cache_size = -16000",  # KiB: room for the index pages that a large write touches
-        "foreign_keys = ON",
-        "secure_delete = ON",
-    ):
-        connection.execute(f"PRAGMA {pragma}")
+def _configure_sqlite(durable: bool, connection: sqlite3.Connection, _record: object) -> None:
+    try:
+        for pragma in (
+            "busy_timeout = 60000",
+            "journal_mode = WAL",
+            f"synchronous = {'FULL' if durable else 'NORMAL'}",
+            "cache_size = -16000",  # KiB: room for the index pages that a large write touches
+            "foreign_keys = ON",
+            "secure_delete = ON",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()  # The pool has not taken charge of it yet.
+        raise

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import batched
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, tuple_, update
 
 from spred_reid.catalog import packs
 from spred_reid.catalog.database import PER_STATEMENT, read_head
+from spred_reid.catalog.journal import Erasure
 from spred_reid.catalog.tables import (
     anchors,
     batches,
@@ -19,6 +20,7 @@ from spred_reid.catalog.tables import (
     labels,
     pairs,
     release_crops,
+    renames,
     scratch_crops,
     sites,
     tombstones,
@@ -27,7 +29,7 @@ from spred_reid.catalog.tables import (
 from spred_reid.common.times import now
 
 OF_A_NAME = b"name:"
-_TOMBSTONES_KEPT = timedelta(days=7)  # far longer than any index lags behind
+_TOMBSTONES_KEPT = timedelta(days=7)  # This is far longer than any index lags behind.
 
 
 def name_hash(site: str, name: str) -> bytes:
@@ -43,15 +45,19 @@ def fingerprints(connection: Connection, crop_ids: Sequence[int]) -> dict[int, b
     return {crop_id: fingerprint for part in parts for crop_id, fingerprint in part}
 
 
-def stored_by(connection: Connection, times: Mapping[bytes, datetime]) -> list[int]:
-    """The crops with those fingerprints that had arrived by those times."""
+def erased_crops(connection: Connection, erasures: Mapping[bytes, Sequence[Erasure]]) -> list[int]:
+    """Return the crops that were stored before an erasure of their fingerprint."""
     query = select(crops.c.id, crops.c.fingerprint, crops.c.created_at)
-    rows = connection.execute(query.where(crops.c.fingerprint.in_(times)))
-    return [crop_id for crop_id, fingerprint, arrived in rows if arrived <= times[fingerprint]]
+    rows = connection.execute(query.where(crops.c.fingerprint.in_(erasures)))
+    return [
+        crop_id
+        for crop_id, fingerprint, arrived in rows
+        if any(erasure.covers(crop_id, arrived) for erasure in erasures[fingerprint])
+    ]
 
 
 def in_scratch(connection: Connection, crop_ids: Sequence[int]) -> bool:
-    """Whether an update has copies of any of them."""
+    """Return whether an update has copies of any of these crops."""
     found = (
         exists().where(scratch_crops.c.crop_id.in_(chunk))
         for chunk in batched(crop_ids, PER_STATEMENT)
@@ -80,19 +86,22 @@ def remove(connection: Connection, crop_ids: Sequence[int]) -> None:
     packs.mark_stale(connection, {row.blob for row in rows})
 
 
-def remove_identities(connection: Connection, times: Mapping[bytes, datetime]) -> None:
-    """Those whose names have these hashes, and who had been named by those times."""
+def remove_identities(connection: Connection, erasures: Mapping[bytes, Sequence[Erasure]]) -> None:
+    """Delete the people who had their name before an erasure of that name."""
+    renamed = select(func.max(renames.c.id)).where(renames.c.identity_id == identities.c.id)
     query = select(identities.c.id, sites.c.name, identities.c.name, identities.c.created_at)
-    for identity_id, site, name, named in connection.execute(query.join(sites)).all():
-        if (erased := times.get(name_hash(site, name))) and named <= erased:
-            # A label that was overruled by one of theirs must not come to stand again.
+    rows = connection.execute(query.join(sites).add_columns(renamed.scalar_subquery())).all()
+    for identity_id, site, name, named, rename_id in rows:
+        of_name = erasures.get(name_hash(site, name), ())
+        if any(erasure.covers(identity_id, named, rename_id or 0) for erasure in of_name):
+            # Their labels stay, without a name, so that no label they replaced is current again.
             theirs = update(labels).where(labels.c.identity_id == identity_id)
             connection.execute(theirs.values(identity_id=None))
             connection.execute(delete(identities).where(identities.c.id == identity_id))
 
 
 def remove_leftovers(connection: Connection) -> None:
-    """The names of people, and the batches, of which no crop is left; and old tombstones."""
+    """Delete the people and batches that have no crop left, and old tombstones."""
     unused = (
         ~exists().where(column == identities.c.id)
         for column in (labels.c.identity_id, labels.c.previous_id)
@@ -112,7 +121,7 @@ def mark_erased(connection: Connection, through: int) -> None:
 
 
 def _hand_over(connection: Connection, crop_ids: Sequence[int], track_ids: Collection[int]) -> None:
-    """What was said of a track through a crop that goes is moved to one that stays."""
+    """Move a track's labels and answers from its crops that go to one that stays."""
     staying = select(crops.c.track_id, func.max(crops.c.id)).group_by(crops.c.track_id)
     staying = staying.where(crops.c.track_id.in_(track_ids), crops.c.id.not_in(crop_ids))
     heirs = dict(connection.execute(staying).all())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import batched
 
-from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
+from sqlalchemy import Connection, RowMapping, bindparam, delete, exists, func, insert, select
 
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.tables import Instant, crops, hold_crops, holds
@@ -30,10 +30,19 @@ class Hold:
 
 
 def add(connection: Connection, crop_ids: Sequence[int], **values: object) -> int:
-    connection.execute(delete(holds).where(holds.c.expires_at <= now()))
+    # Holds that have ended are left in place, since a clock that is wrong may only make it seem so.
     hold_id: int = connection.execute(insert(holds).returning(holds.c.id), values).scalar_one()
     connection.execute(insert(hold_crops), [{"hold_id": hold_id, "crop_id": i} for i in crop_ids])
     return hold_id
+
+
+def every(connection: Connection) -> Sequence[RowMapping]:
+    """Return the row of each hold that has not been lifted, whether or not it has ended."""
+    return connection.execute(select(holds).order_by(holds.c.id)).mappings().all()
+
+
+def crops_of(connection: Connection, hold_id: int) -> Sequence[int]:
+    return connection.scalars(select(hold_crops.c.crop_id).filter_by(hold_id=hold_id)).all()
 
 
 def in_force(connection: Connection) -> list[Hold]:
@@ -43,7 +52,7 @@ def in_force(connection: Connection) -> list[Hold]:
 
 
 def on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
-    """The holds in force on any of those crops."""
+    """Return the holds in force on any of those crops."""
     query = select(holds.c.id).join(hold_crops).where(_IN_FORCE).distinct()
     found = (
         connection.scalars(query.where(hold_crops.c.crop_id.in_(part)))
@@ -58,5 +67,5 @@ def lift(connection: Connection, hold_id: int) -> None:
 
 
 def without(connection: Connection, crop_ids: Sequence[int]) -> Sequence[int]:
-    """Those of the crops that exist and are not held."""
+    """Return those of the crops that exist and are not held."""
     return connection.scalars(select(crops.c.id).where(crops.c.id.in_(crop_ids), ~HELD)).all()

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Literal
@@ -23,7 +22,7 @@ class ApiKey:
     name: str
     role: Role
     sites: list[str] | None
-    """The only ones that it may see, if it is limited."""
+    """The only sites that the key may see, or None if it may see all."""
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -50,33 +49,23 @@ def every(connection: Connection) -> list[ApiKey]:
     return [ApiKey(*row) for row in connection.execute(_KEYS.order_by(api_keys.c.id))]
 
 
-def revoke(connection: Connection, name: str) -> None:
-    query = update(api_keys).where(api_keys.c.name == name).values(revoked_at=now())
-    if not connection.execute(query).rowcount:
+def revoke(connection: Connection, name: str, at: datetime | None = None) -> int:
+    """Revoke the key of that name, and return its id."""
+    query = update(api_keys).where(api_keys.c.name == name).values(revoked_at=at or now())
+    key_id: int | None = connection.scalar(query.returning(api_keys.c.id))
+    if key_id is None:
         raise NotFoundError(f"There is no key named {name!r}. `spred-reid keys list` shows them.")
-
-
-def revoked(connection: Connection) -> dict[bytes, datetime]:
-    query = select(api_keys.c.digest, api_keys.c.revoked_at).where(
-        api_keys.c.revoked_at.is_not(None)
-    )
-    return dict(connection.execute(query).all())
-
-
-def revoke_again(connection: Connection, times: Mapping[bytes, datetime]) -> None:
-    """So that a restore brings no revoked key back."""
-    for digest, time in times.items():
-        connection.execute(update(api_keys).filter_by(digest=digest).values(revoked_at=time))
+    return key_id
 
 
 def find_valid(connection: Connection, key: str) -> ApiKey | None:
-    """If the key is valid."""
+    """Return the record of a key, unless it is unknown, expired or revoked."""
     row = connection.execute(_BY_DIGEST, {"digest": _digest(key)}).first()
     return found if row and (found := ApiKey(*row)).valid else None
 
 
 def any_before(connection: Connection, time: datetime) -> bool:
-    """Whether the installation was in use by then."""
+    """Return whether any key was made before then, which shows that the installation was in use."""
     return any(api_key.created_at < time for api_key in every(connection))
 
 

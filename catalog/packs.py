@@ -1,4 +1,4 @@
-"""Where images lie. Those that arrive together share one blob, a pack, which never changes.
+"""Where images are stored. Those that arrive together share one blob, a pack, which never changes.
 
 So a thousand crops cost one write and one sync. Deleting an image means writing its pack anew.
 """
@@ -48,7 +48,7 @@ def write(blobs: Blobs, key: str, images: Sequence[bytes]) -> list[Place]:
 
 
 def read(blobs: Blobs, stored: Mapping[int, Stored]) -> dict[int, bytes]:
-    """Those that are there and whole, in the order given."""
+    """Return the images that are present and pass their checksum, in the order given."""
     packs: dict[str, dict[int, tuple[int, int]]] = {}
     for crop_id, at in stored.items():
         packs.setdefault(at.blob, {})[crop_id] = at.start, at.size
@@ -62,8 +62,23 @@ def read(blobs: Blobs, stored: Mapping[int, Stored]) -> dict[int, bytes]:
     return {crop_id: found[crop_id] for crop_id in stored if crop_id in found}
 
 
+def locate_by_digest(connection: Connection, digests: Collection[bytes]) -> list[Stored]:
+    """Return every place that holds an image with one of these checksums."""
+    parts = (
+        connection.execute(_STORED.where(crops.c.digest.in_(chunk)))
+        for chunk in batched(digests, PER_STATEMENT)
+    )
+    return [Stored(*row[1:]) for part in parts for row in part]
+
+
+def whole_in(pack: bytes, at: Stored) -> bytes | None:
+    """Return an image out of a pack's bytes if it passes its checksum."""
+    image = pack[at.start : at.start + at.size]
+    return image if hashlib.sha256(image).digest() == at.digest else None
+
+
 def locate(connection: Connection, crop_ids: Sequence[int]) -> dict[int, Stored]:
-    """Those of the crops that still exist."""
+    """Return where the image of each crop is stored, leaving out crops that no longer exist."""
     query = scope.by_crop(connection, _STORED, crops.c.id)
     parts = (
         connection.execute(query.where(crops.c.id.in_(chunk)))
@@ -97,19 +112,24 @@ def damaged(connection: Connection) -> Sequence[int]:
 def mark_damaged(connection: Connection, crop_ids: Sequence[int], *, damaged: bool) -> None:
     for chunk in batched(crop_ids, PER_STATEMENT):
         connection.execute(update(crops).where(crops.c.id.in_(chunk)).values(damaged=damaged))
-    if not damaged:  # they may lack vectors
+    if not damaged:  # These crops were passed over, so they may lack vectors.
         connection.execute(update(releases).values(embedded_through=0))
 
 
 def referenced(connection: Connection) -> set[str]:
-    """Every blob that a crop or a release needs."""
-    records = (
-        file for files in connection.scalars(select(releases.c.files)) for file in files.values()
-    )
-    return {
-        *connection.scalars(select(crops.c.blob).distinct()),
-        *(file["blob"] for file in records),
-    }
+    """Return every blob that a crop or a release needs."""
+    return {*connection.scalars(select(crops.c.blob).distinct()), *release_checksums(connection)}
+
+
+def known(connection: Connection) -> set[str]:
+    """Return every blob that is needed, being written, or waiting to be deleted."""
+    return {*connection.scalars(select(stale_blobs.c.blob)), *referenced(connection)}
+
+
+def release_checksums(connection: Connection) -> dict[str, str]:
+    """Return the SHA-256, in hexadecimal, of each blob that a release needs."""
+    every = connection.scalars(select(releases.c.files))
+    return {file["blob"]: file["sha256"] for files in every for file in files.values()}
 
 
 def reserve(connection: Connection, key: str) -> None:
@@ -117,7 +137,10 @@ def reserve(connection: Connection, key: str) -> None:
 
 
 def claim(connection: Connection, places: Sequence[Place], *, whole: bool) -> bool:
-    """Put a reserved pack to use; unless `whole`, it needs sweeping. False if it was condemned."""
+    """Put a reserved pack to use, and return False if it has been abandoned meanwhile.
+
+    Unless the `whole` of it is needed, it is left for a sweep to write anew.
+    """
     if not places:
         return True
     reserved = (stale_blobs.c.blob == places[0].blob) & ~_UNRESERVED
@@ -127,17 +150,17 @@ def claim(connection: Connection, places: Sequence[Place], *, whole: bool) -> bo
     return kept
 
 
-def abandon(connection: Connection, before: datetime) -> None:
-    """Give up on packs reserved before then. A writer that is still at one starts again."""
-    query = update(stale_blobs).where(stale_blobs.c.reserved_at <= before)
-    connection.execute(query.values(reserved_at=None))
+def abandon(connection: Connection, before: datetime | None = None) -> None:
+    """Give up on every reserved pack, or on the older ones. A writer that is alive starts again."""
+    reserved = stale_blobs.c.reserved_at <= before if before else ~_UNRESERVED
+    connection.execute(update(stale_blobs).where(reserved).values(reserved_at=None))
 
 
 def mark_stale(connection: Connection, keys: Collection[str]) -> None:
     """Note that blobs hold bytes which no row refers to."""
     for chunk in batched(keys, PER_STATEMENT):
-        known = connection.scalars(select(stale_blobs.c.blob).where(stale_blobs.c.blob.in_(chunk)))
-        if new := set(chunk) - set(known):
+        noted = connection.scalars(select(stale_blobs.c.blob).where(stale_blobs.c.blob.in_(chunk)))
+        if new := set(chunk) - set(noted):
             connection.execute(insert(stale_blobs), [{"blob": key} for key in new])
 
 

@@ -5,28 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    MetaData,
-    Table,
-    column,
-    delete,
-    func,
-    insert,
-    select,
-    table,
-    update,
-)
+from sqlalchemy import URL, Connection, MetaData, Table, delete, func, insert, select, update
 
-from spred_reid.catalog.database import Database, read_head
+from spred_reid.catalog import counters, journal
+from spred_reid.catalog.database import Database, Role, read_head
 from spred_reid.catalog.tables import head, metadata, releases
-
-_SQLITE_COUNTERS = table("sqlite_sequence", column("name"), column("seq"))
 
 
 def is_blank(connection: Connection) -> bool:
-    tables = (table for table in metadata.sorted_tables if table is not head)
+    """Return whether a catalogue holds nothing but its own bookkeeping."""
+    tables = counters.counted(metadata.sorted_tables)
     return not any(connection.execute(select(table).limit(1)).first() for table in tables)
 
 
@@ -40,7 +28,7 @@ def copy_rows(source: Connection, target: Connection, tables: Sequence[Table]) -
 
     No id that either has given out, even to a row since deleted, will be given out again.
     """
-    ours, theirs = _counters(target, tables), _counters(source, tables)
+    given_out = counters.highest(counters.read(target, tables), counters.read(source, tables))
     for doomed in reversed(tables):
         target.execute(delete(doomed))
     for copied in tables:
@@ -48,13 +36,15 @@ def copy_rows(source: Connection, target: Connection, tables: Sequence[Table]) -
         for chunk in source.execute(query).mappings().partitions():
             target.execute(insert(copied), [dict(row) for row in chunk])
             yield len(chunk)
-    for name in ours.keys() | theirs.keys():
-        _count_from(target, name, max(ours.get(name, 0), theirs.get(name, 0)))
+    counters.advance(target, given_out, tables)
 
 
-def replace(source: Connection, target: Connection) -> Iterator[int]:
-    """Copy a catalogue in under a new name, by which servers know to load it afresh."""
-    change = max(read_head(source).change, read_head(target).change) + 1
+def replace(source: Connection, target: Connection, after: int = 0) -> Iterator[int]:
+    """Copy a catalogue in under a new name, by which servers know to load it afresh.
+
+    The copy is a later change than any of either catalogue, and than the change `after`.
+    """
+    change = max(read_head(source).change, read_head(target).change, after) + 1
     yield from copy_rows(source, target, metadata.sorted_tables)
     target.execute(update(head).values(change=change, name=secrets.token_hex(6), erased_through=0))
     target.execute(update(releases).values(indexed_change=0))
@@ -62,7 +52,7 @@ def replace(source: Connection, target: Connection) -> Iterator[int]:
 
 def snapshot(database: Database, path: Path) -> None:
     """Write the catalogue of one moment, at whatever revision it is, to a new SQLite file."""
-    with database.read() as source, closing(embedded(path)) as copy:
+    with database.read() as source, closing(embedded(path, "catalogue")) as copy:
         if database.embedded:
             source.exec_driver_sql("VACUUM INTO ?", (str(path),))
             return
@@ -74,24 +64,18 @@ def snapshot(database: Database, path: Path) -> None:
                 pass
 
 
-def embedded(path: Path) -> Database:
-    return Database(URL.create("sqlite", database=str(path)))
+def snapshot_journal(database: Database, path: Path) -> None:
+    """Write the journal of one moment, at whatever version it is, to a new SQLite file."""
+    with database.read() as source, closing(embedded(path, "journal")) as copy:
+        if database.embedded:
+            path.touch(mode=0o600)
+            source.exec_driver_sql("VACUUM INTO ?", (str(path),))
+            return
+        source.execution_options(isolation_level="REPEATABLE READ")
+        copy.create()
+        with copy.begin() as target:
+            journal.copy(target, source)
 
 
-def _counters(connection: Connection, tables: Sequence[Table]) -> dict[str, int]:
-    if connection.dialect.name == "sqlite":
-        return dict(connection.execute(select(_SQLITE_COUNTERS)).all())
-    counted = (table.name for table in tables if "created_at" in table.c and "id" in table.c)
-    last = {
-        name: func.pg_sequence_last_value(func.pg_get_serial_sequence(name, "id"))
-        for name in counted
-    }
-    return {name: connection.scalar(select(value)) or 0 for name, value in last.items()}
-
-
-def _count_from(connection: Connection, name: str, last: int) -> None:
-    if connection.dialect.name == "sqlite":
-        connection.execute(delete(_SQLITE_COUNTERS).filter_by(name=name))
-        connection.execute(insert(_SQLITE_COUNTERS).values(name=name, seq=last))
-    elif last:
-        connection.execute(select(func.setval(func.pg_get_serial_sequence(name, "id"), last)))
+def embedded(path: Path, role: Role) -> Database:
+    return Database(URL.create("sqlite", database=str(path)), role)

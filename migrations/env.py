@@ -1,4 +1,4 @@
-"""Runs on the connection that the product passes in, or on SPRED_HOME's for `alembic` itself."""
+"""Run the migrations on the connection that is passed in, or else on SPRED_HOME's catalogue."""
 
 from alembic import context
 from sqlalchemy import Connection, create_engine

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spred_reid.catalog import journal
 from spred_reid.catalog.blobs import Blobs
-from spred_reid.catalog.database import Database
+from spred_reid.catalog.stores import Stores
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.audit_writer import Action, AuditWriter
 from spred_reid.service.settings import Settings
@@ -21,23 +20,29 @@ if TYPE_CHECKING:
 class Installation:
     """Opens the stores, creating them on first use. Any number of processes may share them."""
 
-    def __init__(self, settings: Settings, *, outdated_too: bool = False) -> None:
-        """`outdated_too` admits a catalogue that needs migrating, which can only be backed up."""
+    def __init__(
+        self, settings: Settings, *, outdated_too: bool = False, unchecked: bool = False
+    ) -> None:
+        """Refuse stores that are broken or do not belong together.
+
+        `outdated_too` admits a catalogue that needs migrating, which can only be backed up.
+        `unchecked` neither checks nor creates the stores, and is for the code that repairs them.
+        """
         self.settings, self.actor = settings, "system"
         self.sites: Collection[str] | None = None
         self.scratch = settings.home / "scratch"
         _make_private(settings.home)
         self.blobs = Blobs(settings.blob_url or settings.home / "blobs")
-        self.database = Database(settings.url_of("catalog.db"))
-        self.journal = Database(settings.url_of("journal.db"))
-        with self.database.lock("open"):
-            self.database.open(outdated_too=outdated_too)
-            with self.journal.begin() as connection:
-                journal.prepare(connection)
+        self.stores = Stores(
+            settings.url_of("catalog.db"), settings.url_of("journal.db"), self.blobs
+        )
+        self.database, self.journal = self.stores.catalogue, self.stores.journal
+        if not unchecked:
+            self.stores.open(outdated_too=outdated_too)
         self.audit_writer, self._opener = AuditWriter(self.journal), self
 
     def used_by(self, actor: str, sites: Collection[str] | None = None) -> Installation:
-        """In which what is done is recorded under that name, and only those sites exist."""
+        """Return a view that records its actions under that name, and sees only those sites."""
         view = copy(self._opener)
         view.actor, view.sites, view.database = actor, sites, view.database.limited_to(sites)
         return view
@@ -51,20 +56,20 @@ class Installation:
         return self._opener._milvus
 
     def close(self) -> None:
-        self.database.close()
-        self.journal.close()
+        self.audit_writer.flush()
+        self.stores.close()
 
     @cached_property
     def _milvus(self) -> Milvus | None:
         if not self.settings.milvus_url:
             return None
-        from spred_reid.indexer.milvus import Milvus  # which takes a second
+        from spred_reid.indexer.milvus import Milvus  # This import takes a second.
 
         return Milvus(self.settings.milvus_url, self.settings.milvus_token)
 
 
 def _make_private(home: Path) -> None:
-    """A folder that already holds other things keeps its mode; what goes into it is private."""
+    """Create a private home. A folder that already holds other things keeps its own mode."""
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if (

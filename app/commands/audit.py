@@ -1,16 +1,11 @@
-"""The audit log."""
+"""The commands that export and verify the audit log."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import typer
 
 from spred_reid.app.commands import terminal
 from spred_reid.app.commands.terminal import Json, out
-
-if TYPE_CHECKING:
-    pass
-
 
 audit = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
 
@@ -35,4 +30,6 @@ def verify(json: Json = False) -> None:
         out.print(f"{log.records} records are intact. The last hash is {log.hash}.", soft_wrap=True)
     else:
         out.print(f"Record {log.broken_at} was changed or removed.")
+    if log.lost and not json:
+        out.print(f"At least {log.lost} records were lost with an earlier journal.")
     raise typer.Exit(not log.intact)

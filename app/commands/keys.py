@@ -1,4 +1,4 @@
-"""API keys."""
+"""The commands that make, list and revoke API keys."""
 
 from typing import Annotated, Literal
 

@@ -1,33 +1,97 @@
 """Backing up, restoring, migrating, moving and checking an installation."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Json, out
+from spred_reid.app.commands.terminal import Json, err, out
+
+if TYPE_CHECKING:
+    from spred_reid.service.installation import Installation
+    from spred_reid.service.operations.journal_copies import Merged
+
+journal = typer.Typer(
+    help="Back up and restore the journal: the audit log and the erasures.", no_args_is_help=True
+)
+NewFile = Annotated[Path, typer.Argument(help="A new tar file.")]
+AllowDamage = Annotated[
+    bool, typer.Option("--allow-damage", help="Go on though images or releases are damaged.")
+]
 
 
-def backup(file: Annotated[Path, typer.Argument(help="A new tar file.")]) -> None:
-    """Write the catalogue, the journal, the crops and the releases into one file."""
+def backup(file: NewFile, allow_damage: AllowDamage = False) -> None:
+    """Check the catalogue, the journal, the crops and the releases, and write them to one file."""
     from spred_reid.service.operations.backup import backup
 
-    with terminal.progress() as report:
-        backup(terminal.open_installation(outdated_too=True), file, report)
+    with (
+        closing(terminal.open_installation(outdated_too=True)) as installation,
+        terminal.progress() as report,
+    ):
+        damaged = backup(installation, file, report, allow_damage=allow_damage)
     out.print(f"Wrote {file}.")
+    if damaged:
+        err.print(f"Warning: {damaged} stored files are missing or damaged, and so are in it too.")
 
 
-def restore(file: Path) -> None:
+def restore(
+    file: Path,
+    files_only: Annotated[
+        bool, typer.Option("--files-only", help="Only mend images and release files from it.")
+    ] = False,
+    allow_damage: AllowDamage = False,
+) -> None:
     """Go back to a backup, less what was erased since. What it replaces is backed up first."""
     from spred_reid.service.operations.backup import restore
 
-    with terminal.progress() as report:
-        restored = restore(terminal.open_installation(), file, report)
+    if files_only and allow_damage:
+        raise typer.BadParameter("--files-only takes only what is whole. Leave --allow-damage out.")
+    if files_only:
+        return _restore_files(file)
+    with _open_for_repair() as installation, terminal.progress() as report:
+        restored = restore(installation, file, report, allow_damage=allow_damage)
     out.print(f"Restored the backup of {restored.made_at}.")
     if restored.replaced:
         out.print(f"What it replaced is in {restored.replaced}.", soft_wrap=True)
+    return _print_outcome(restored)
+
+
+def accept_losses(file: NewFile) -> None:
+    """With no backup that is new enough: save all that is there, and go on with the catalogue."""
+    from spred_reid.service.operations.backup import accept_losses
+
+    with _open_for_repair() as installation, terminal.progress() as report:
+        outcome = accept_losses(installation, file, report)
+    out.print(f"The stores agree again. All that they held is in {file}.", soft_wrap=True)
+    _print_outcome(outcome)
+
+
+@journal.command("backup")
+def back_up_journal(
+    file: Annotated[Path, typer.Argument(help="A new file, or an earlier copy to replace.")],
+) -> None:
+    """Copy the journal to an SQLite file. Do this more often than backing everything up."""
+    from spred_reid.service.operations.journal_copies import back_up
+
+    with closing(terminal.open_installation()) as installation:
+        back_up(installation, file)
+    out.print(f"Wrote {file}.")
+
+
+@journal.command("restore")
+def restore_journal(
+    file: Annotated[Path, typer.Argument(help="A copy of the journal, or a backup.")],
+) -> None:
+    """Add to the journal all that a copy holds. The catalogue does not go back."""
+    from spred_reid.service.operations.journal_copies import restore
+
+    with _open_for_repair() as installation:
+        outcome = restore(installation, file)
+    out.print(f"The journal now holds all that {file} does.", soft_wrap=True)
+    _print_outcome(outcome)
 
 
 def migrate(
@@ -37,8 +101,11 @@ def migrate(
     from spred_reid.service.operations.backup import migrate
 
     file = backup or Path(f"before-migration-{datetime.now(UTC):%Y%m%d-%H%M%S}.tar")
-    with terminal.progress() as report:
-        migrated = migrate(terminal.open_installation(outdated_too=True), file, report)
+    with (
+        closing(terminal.open_installation(outdated_too=True)) as installation,
+        terminal.progress() as report,
+    ):
+        migrated = migrate(installation, file, report)
     out.print(f"Migrated. The backup is {file}." if migrated else "The catalogue is up to date.")
 
 
@@ -61,8 +128,8 @@ def doctor(json: Json = False) -> None:
     """Check all that is stored, and mend what can be mended. It fails if anything cannot."""
     from spred_reid.service.operations.doctor import examine
 
-    with terminal.progress() as report:
-        diagnosis = examine(terminal.open_installation(), report)
+    with _open_for_repair() as installation, terminal.progress() as report:
+        diagnosis = examine(installation, report)
     if json:
         terminal.print_json(diagnosis)
     else:
@@ -76,3 +143,34 @@ def doctor(json: Json = False) -> None:
             )
         out.print("All is well." if diagnosis.healthy else "Something needs your attention.")
     raise typer.Exit(not diagnosis.healthy)
+
+
+def _restore_files(file: Path) -> None:
+    from spred_reid.service.operations.file_repair import restore_files
+
+    with _open_for_repair() as installation, terminal.progress() as report:
+        repaired = restore_files(installation, file, report)
+    out.print(f"Put back {repaired.images} images and {repaired.release_files} release files.")
+    if repaired.still_damaged:
+        err.print(
+            f"{repaired.still_damaged} more are missing or damaged, and this backup cannot mend "
+            "them. Try another, or run `spred-reid doctor` to see which they are."
+        )
+        raise typer.Exit(1)
+
+
+def _open_for_repair() -> closing[Installation]:
+    """Open the stores as they are, since the usual checks would refuse those that need repair."""
+    from spred_reid.service.installation import Installation
+    from spred_reid.service.logs import configure_logs
+    from spred_reid.service.settings import Settings
+
+    configure_logs()
+    return closing(Installation(Settings.load(), unchecked=True).used_by(terminal._user()))
+
+
+def _print_outcome(outcome: Merged) -> None:
+    for path in outcome.set_aside:
+        out.print(f"A database that could not be used is kept as {path}.", soft_wrap=True)
+    for warning in outcome.warnings:
+        err.print(f"Warning: {warning}")

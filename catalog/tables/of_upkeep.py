@@ -1,4 +1,4 @@
-"""The tables of upkeep."""
+"""The tables of holds, keys and webhook events, and the catalogue's own bookkeeping."""
 
 from sqlalchemy import (
     JSON,
@@ -28,7 +28,7 @@ hold_crops = Table(
     link("crop_id", "crops", key=True, index=True),
 )
 
-# Blobs that still hold something deleted, and those being written, which are reserved.
+# The blobs that still hold something deleted. A reserved one is instead still being written.
 stale_blobs = Table(
     "stale_blobs", metadata, Column("blob", Text, primary_key=True), Column("reserved_at", Instant)
 )
@@ -58,13 +58,19 @@ events = entity(
     Column("due_at", Instant, index=True),  # null once it is sent, or given up
 )
 
-# One row: the number of the latest change, and the live release.
+# This table has one row, with the number of the latest change and the live release.
 head = Table(
     "head",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("change", BigInteger, nullable=False),
     Column("release_id", ID, ForeignKey("releases.id")),
-    Column("name", Text, nullable=False),  # random, and keeps installations apart in one Milvus
-    Column("erased_through", BigInteger, nullable=False, server_default="0"),  # of the ledger
+    # This random name keeps catalogues apart in one Milvus. A restore changes it.
+    Column("name", Text, nullable=False),
+    # The ledger's erasures up to this id have been carried out.
+    Column("erased_through", BigInteger, nullable=False, server_default="0"),
+    # The journal and the stored files carry the same id. A restore keeps it.
+    Column("installation", Text, nullable=False, server_default=""),
+    # The audit log has had at least this many records.
+    Column("audited_through", BigInteger, nullable=False, server_default="0"),
 )

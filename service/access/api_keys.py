@@ -19,7 +19,7 @@ def create_key(
     sites: Sequence[str] = (),
     days: float | None = None,
 ) -> str:
-    """The new key, which cannot be shown again."""
+    """Make a key and return it. Only its hash is stored, so it cannot be shown again."""
     if sites and role in {"admin", "auditor"}:
         raise InvalidInputError(f"An {role} oversees every site. Leave the sites out.")
     name, own = names.clean(name, "key name"), sorted({names.clean(site, "site") for site in sites})
@@ -41,8 +41,9 @@ def list_keys(installation: Installation) -> list[ApiKey]:
 
 def revoke_key(installation: Installation, name: str) -> None:
     with installation.database.write() as connection:
-        keys.revoke(connection, names.clean(name, "key name"))
-        installation.record("key revoked", name=name)
+        name = names.clean(name, "key name")
+        # A restore reads this record, so that it brings no revoked key back.
+        installation.record("key revoked", name=name, key=keys.revoke(connection, name))
 
 
 def authenticate(installation: Installation, key: str) -> ApiKey | None:
@@ -51,7 +52,7 @@ def authenticate(installation: Installation, key: str) -> ApiKey | None:
 
 
 def sign_in(installation: Installation, key: str) -> str:
-    """A token that stands for the key for some hours, so that no browser keeps the key itself."""
+    """Return a token that stands for the key for some hours, so that no browser keeps the key."""
     if not (api_key := authenticate(installation, key.strip())):
         raise ForbiddenError(
             "That key is unknown, expired or revoked. Check it, or ask an admin for a new one."

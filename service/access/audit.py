@@ -17,18 +17,20 @@ class Verified(BaseModel):
     intact: bool
     records: int
     hash: str
-    """The last record's. Note it elsewhere: someone who can write the store can redo the chain."""
+    """The last record's hash. Note it elsewhere, since whoever can write the store can redo it."""
     broken_at: int | None
+    lost: int
+    """How many records are known to have been lost with an earlier journal."""
 
 
 def stated(case: str | None, reason: str | None) -> dict[str, str]:
-    """Those that are given, each as one line."""
+    """Return the case and the reason that were given, each as one line."""
     lines = {"case": " ".join((case or "").split()), "reason": " ".join((reason or "").split())}
     return {what: names.clean(line, what) for what, line in lines.items() if line}
 
 
 def purpose(installation: Installation, case: str | None, reason: str | None) -> dict[str, str]:
-    """Why someone searches or exports, which the installation may insist on."""
+    """Return why someone searches or exports, and refuse if that is required but not given."""
     why = stated(case, reason)
     if installation.settings.require_reason and why.keys() != {"case", "reason"}:
         raise InvalidInputError("This installation requires a `case` and a `reason`. Give both.")
@@ -54,4 +56,9 @@ def export(installation: Installation) -> Iterator[str]:
 def verify(installation: Installation) -> Verified:
     with installation.journal.read() as connection:
         length, last, broken_at = journal.verify(connection)
-    return Verified(intact=broken_at is None, records=length, hash=last, broken_at=broken_at)
+        # Records after a break in the chain may have been changed, and so prove nothing.
+        restores = () if broken_at else journal.of_actions(connection, "restored")
+        lost = sum(record.details.get("lost_records", 0) for record in restores)
+    return Verified(
+        intact=broken_at is None, records=length, hash=last, broken_at=broken_at, lost=lost
+    )

@@ -1,14 +1,12 @@
 """Check all that is stored, and mend what can be mended."""
 
 from collections.abc import Iterator
-from itertools import batched
 
 from pydantic import BaseModel
 
 from spred_reid.catalog import embeddings, packs, releases, updates
 from spred_reid.common.errors import ReidError
-from spred_reid.common.progress import Meter, Report, quiet
-from spred_reid.common.times import now
+from spred_reid.common.progress import Report, quiet
 from spred_reid.service import device
 from spred_reid.service.access import audit
 from spred_reid.service.gallery.backfill import Backfill
@@ -35,21 +33,19 @@ class Diagnosis(BaseModel):
 
 
 def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
-    """Safe while servers run. It reads every image."""
-    findings = list(_databases(installation))
-    notes = []
-    if not findings:
+    """Read every database page and every image. This is safe while servers run."""
+    stores = installation.stores
+    # Nothing is mended on the word of stores that do not belong together.
+    faults, notes = stores.faults(thorough=True), []
+    findings = [Finding(problem=fault.problem, mended=False) for fault in faults]
+    if not faults:
+        stores.open(outdated_too=False)
         notes = track_checks.suspects(installation)
         ledger.replay(installation)
-        findings += [
-            *_leftovers(installation),
-            *_images(installation, report),
-            *_releases(installation, report),
-        ]
+        findings += [*_images(installation, report), *_releases(installation, report)]
+        findings += _leftovers(installation, delete=all(found.mended for found in findings))
         ledger.purge(installation)
-    if (log := audit.verify(installation)).broken_at:
-        problem = f"Record {log.broken_at} of the audit log was changed or removed. Investigate."
-        findings.append(Finding(problem=problem, mended=False))
+        findings += _audit_log(installation)
     return Diagnosis(
         healthy=all(finding.mended for finding in findings),
         findings=findings,
@@ -58,45 +54,42 @@ def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
     )
 
 
-def _databases(installation: Installation) -> Iterator[Finding]:
-    for name, database in {
-        "catalogue": installation.database,
-        "journal": installation.journal,
-    }.items():
-        if fault := database.fault():
-            yield Finding(
-                problem=f"The {name} is damaged: {fault}. Restore a backup.", mended=False
-            )
+def _audit_log(installation: Installation) -> Iterator[Finding]:
+    if (log := audit.verify(installation)).broken_at:
+        problem = f"Record {log.broken_at} of the audit log was changed or removed. Investigate."
+        yield Finding(problem=problem, mended=False)
 
 
-def _leftovers(installation: Installation) -> Iterator[Finding]:
+def _leftovers(installation: Installation, *, delete: bool) -> Iterator[Finding]:
     database = installation.database
-    with database.lock("erase"), database.lock("sweep"):  # which a restore holds
+    with database.lock("erase"), database.lock("sweep"):  # A restore holds both.
         stored = set(installation.blobs.listing())
         with database.write() as connection:
             updates.expire(connection)
             strays = stored - packs.referenced(connection)
-            if updates.is_running(connection):  # which stores a release's files before its row
+            if updates.is_running(connection):  # It stores a release's files before its row.
                 strays = {key for key in strays if not key.startswith("releases/")}
-            packs.mark_stale(connection, strays)
-            packs.abandon(connection, now())
-    if strays:
+            if delete:
+                packs.mark_stale(connection, strays)
+            else:
+                strays -= packs.known(connection)
+            packs.abandon(connection)
+    if strays and delete:
         yield Finding(problem=f"{len(strays)} stored files belonged to nothing.", mended=True)
+    elif strays:
+        problem = (
+            f"{len(strays)} stored files belong to nothing. They may hold what is missing, so they "
+            "are kept until that has been mended. Then run `spred-reid doctor` again."
+        )
+        yield Finding(problem=problem, mended=False)
 
 
 def _images(installation: Installation, report: Report) -> Iterator[Finding]:
-    with installation.database.read() as connection:
-        crop_ids = packs.every_crop(connection)
-    meter = Meter(report, "Checking images", len(crop_ids))
-    for chunk in batched(crop_ids, 500):
-        image_store.crop_images(installation, chunk)
-        meter.advance(len(chunk))
-    with installation.database.read() as connection:
-        damaged = packs.damaged(connection)
-    if damaged:
+    if damaged := image_store.find_damaged(installation, report):
         problem = (
             f"The images of {len(damaged)} crops are missing or damaged, and are passed over: "
-            f"{', '.join(map(str, damaged[:_NAMED]))}. Ingest them again, or erase them."
+            f"{', '.join(map(str, damaged[:_NAMED]))}. Run `spred-reid restore BACKUP "
+            "--files-only`, ingest them again, or erase them."
         )
         yield Finding(problem=problem, mended=False)
 

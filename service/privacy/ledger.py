@@ -1,12 +1,13 @@
 """Carry out erasures. Each is written to the ledger first, and replayed until it is done."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from itertools import repeat
 
 from sqlalchemy import Connection
 
-from spred_reid.catalog import deletion, journal, packs, releases, updates
+from spred_reid.catalog import counters, deletion, journal, packs, releases, updates
 from spred_reid.common.errors import ConflictError
 from spred_reid.common.times import now
 from spred_reid.service.gallery import index_sync
@@ -19,8 +20,17 @@ _PATIENCE = 90.0  # seconds, for a cancelled update to stop and for long reads t
 
 def commit(installation: Installation, crops: Mapping[int, bytes], names: Sequence[bytes]) -> None:
     """Write crops' fingerprints, by id, and hashes of names into the ledger, and erase them."""
+    # Ids tell what came before this erasure from what is sent again later. Clocks can be wrong.
+    with installation.database.read() as connection:
+        last, at = Counter(counters.read(connection)), now()
     with installation.journal.begin() as connection:
-        journal.add_erasures(connection, ((h, now()) for h in (*crops.values(), *names)))
+        journal.add_erasures(connection, zip(crops.values(), repeat(at)), through=last["crops"])
+        journal.add_erasures(
+            connection,
+            zip(names, repeat(at)),
+            through=last["identities"],
+            renames_through=last["renames"],
+        )
     replay(installation)
 
 
@@ -38,26 +48,26 @@ def replay(installation: Installation, *, wait: bool = True) -> None:
                 entries = journal.erasures_after(connection, after, CHUNK)
             with database.write() as connection:
                 apply(connection, entries)
-            after = entries[-1][0]
+            after = entries[-1].id
         _await_update(installation)
         purge(installation)
         with database.write() as connection:
             deletion.mark_erased(connection, through)
 
 
-def apply(connection: Connection, entries: Sequence[tuple[int, bytes, datetime]]) -> None:
+def apply(connection: Connection, entries: Sequence[journal.Erasure]) -> None:
     """Delete the rows that some of the ledger's entries stand for."""
-    times = {hashed: at for _, hashed, at in sorted(entries, key=lambda entry: entry[2])}
-    crop_ids = deletion.stored_by(connection, times)
+    by_hash: dict[bytes, list[journal.Erasure]] = {}
+    for entry in entries:
+        by_hash.setdefault(entry.hash, []).append(entry)
+    crop_ids = deletion.erased_crops(connection, by_hash)
     if deletion.in_scratch(connection, crop_ids):
         updates.invalidate_scratch(connection)
     releases.taint(connection, releases.trained_on(connection, crop_ids))
     deletion.remove(connection, crop_ids)
-    if named := {
-        hashed: at for hashed, at in times.items() if hashed.startswith(deletion.OF_A_NAME)
-    }:
-        deletion.remove_identities(connection, named)
-    packs.abandon(connection, now())  # a killed upload may have left a copy
+    if any(hashed.startswith(deletion.OF_A_NAME) for hashed in by_hash):
+        deletion.remove_identities(connection, by_hash)
+    packs.abandon(connection)  # A killed upload may have left a copy in a pack.
 
 
 def purge(installation: Installation) -> None:
@@ -83,7 +93,7 @@ def _outstanding(installation: Installation) -> tuple[int, int] | None:
 
 
 def _await_update(installation: Installation) -> None:
-    """One that is being cancelled removes its copies as it stops."""
+    """Wait for an update that is being cancelled, since it removes its copies as it stops."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         with installation.database.read() as connection:

@@ -23,7 +23,7 @@ def hold(
     reason: str,
     days: int,
 ) -> Hold:
-    """Keep some crops with their tracks, or what a batch holds now."""
+    """Put a hold on some crops and their tracks, or on the crops that are in a batch now."""
     if bool(crop_ids) == bool(batch):
         raise InvalidInputError("A hold is on crops or on a batch. Give one of them.")
     case, reason = names.clean(case, "case"), names.clean(reason, "reason")

@@ -16,6 +16,7 @@ Artifact = Literal["graph", "gpu_graph", "checkpoint", "danet"]
 def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:
     """Store files, and return the record of them that a release keeps."""
     record = {}
+    installation.stores.advance()
     for name, path in paths.items():
         data = path.read_bytes()
         blob = installation.blobs.add("releases", data)
@@ -31,13 +32,14 @@ def load(installation: Installation, release: Release, name: str) -> bytes:
     if hashlib.sha256(data).hexdigest() != record["sha256"]:
         raise DamagedError(
             f"The {name} of release {release.id} is missing or damaged. "
-            f"Put {installation.blobs.place}/{record['blob']} back, or make another release live."
+            f"Put {installation.blobs.place}/{record['blob']} back, which `spred-reid restore "
+            "BACKUP --files-only` does, or make another release live."
         )
     return data
 
 
 def graph(installation: Installation, release: Release) -> bytes:
-    """The one that suits this machine."""
+    """Return the release's graph that suits this machine."""
     on_gpu = "gpu_graph" in release.files and uses_gpu(installation.settings, "onnxruntime")
     return load(installation, release, "gpu_graph" if on_gpu else "graph")
 

@@ -1,6 +1,7 @@
 """Stored images: reading them, and making sure that deleted ones are gone."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 import structlog
 from PIL import Image
@@ -9,13 +10,14 @@ from spred_reid.catalog import crops, packs
 from spred_reid.catalog.packs import Place
 from spred_reid.common import errors
 from spred_reid.common.errors import InvalidInputError, ReidError
+from spred_reid.common.progress import Meter, Report
 from spred_reid.formats.records import Entry, File
 from spred_reid.indexer import images
 from spred_reid.service.installation import Installation
 
 
 def crop_images(installation: Installation, crop_ids: Sequence[int]) -> dict[int, bytes]:
-    """The bytes as uploaded, of those crops that have not been deleted.
+    """Return the images, as uploaded, of those crops that have not been deleted.
 
     One that is missing or fails its checksum is marked, and passed over until it is whole again.
     """
@@ -42,20 +44,33 @@ def crop_image(installation: Installation, crop_id: int) -> bytes:
         if stored := packs.locate(connection, [crop_id]).get(crop_id):
             raise ReidError(
                 f"The image of crop {crop_id}, in {installation.blobs.place}/{stored.blob}, is "
-                "missing or damaged. Ingest it again, or erase the crop."
+                "missing or damaged. Run `spred-reid restore BACKUP --files-only`, ingest it "
+                "again, or erase the crop."
             )
     raise crops.not_found(crop_id)
 
 
+def find_damaged(installation: Installation, report: Report) -> Sequence[int]:
+    """Read every image, and return the crops whose images are missing or damaged."""
+    with installation.database.read() as connection:
+        crop_ids = packs.every_crop(connection)
+    meter = Meter(report, "Checking images", len(crop_ids))
+    for chunk in batched(crop_ids, 500):
+        crop_images(installation, chunk)
+        meter.advance(len(chunk))
+    with installation.database.read() as connection:
+        return packs.damaged(connection)
+
+
 def write_pack(installation: Installation, images: Sequence[bytes]) -> list[Place]:
-    """It must be claimed, by `packs.claim`, in the transaction that refers to it.
+    """Store images in a new pack, which the transaction that refers to it must `packs.claim`.
 
     It is noted before it is written, so that no crash can leave images that nothing knows of.
     """
     if not images:
         return []
     key = installation.blobs.new_key("crops")
-    with installation.database.begin() as connection:
+    with installation.stores.before_storing() as connection:
         packs.reserve(connection, key)
     return packs.write(installation.blobs, key, images)
 
@@ -68,6 +83,7 @@ def sweep(installation: Installation, *, wait: bool = True) -> None:
             return
     with database.lock("sweep", wait=wait) as got, database.read() as connection:
         while got and (stale := packs.stale(connection)):
+            installation.stores.require_files()
             for key in stale:
                 _repack(installation, key)
 
@@ -81,7 +97,7 @@ def _repack(installation: Installation, key: str) -> None:
     _mark(installation, list(staying.keys() - images), damaged=True)
     if places:
         with database.write() as connection:
-            # If another was deleted meanwhile, the new pack holds it too.
+            # If another crop was deleted meanwhile, the new pack holds it too.
             unchanged = packs.contents(connection, key).keys() == staying.keys()
             if not packs.claim(connection, places, whole=unchanged):
                 return
@@ -100,7 +116,7 @@ def _mark(installation: Installation, crop_ids: Sequence[int], *, damaged: bool)
 
 
 def read_image(entry: Entry) -> bytes:
-    """An entry's bytes, which are a whole image."""
+    """Return an entry's bytes, and refuse them unless they are a whole image."""
     data = entry.read(images.MAX_BYTES + 1)
     try:
         images.check(data)

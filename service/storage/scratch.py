@@ -1,4 +1,4 @@
-"""The folders in which updates and restores work. A killed update's lets the next resume."""
+"""The folders in which updates and restores work. A killed update's folder lets it resume."""
 
 import shutil
 import tempfile
@@ -22,7 +22,7 @@ def for_restoring(installation: Installation) -> Iterator[Path]:
 
 
 def tidy(installation: Installation) -> None:
-    """Remove what a killed restore left, and an update's folder that is no longer vouched for."""
+    """Remove what a killed restore left, and an update's folder that is no longer needed."""
     for left in installation.settings.home.glob(f"{_RESTORING}*"):
         with installation.database.lock("restore", wait=False) as got:
             if got:

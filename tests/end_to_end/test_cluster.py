@@ -2,19 +2,24 @@
 
 import json
 import os
+import shutil
 import subprocess
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import MetaData, text
 
-from spred_reid.catalog import updates
+from spred_reid.catalog import journal, transfer, updates
+from spred_reid.catalog.database import BrokenStoreError
 from spred_reid.common.errors import ConflictError, InvalidInputError, StoreUnavailableError
 from spred_reid.service.gallery import backfill
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.installation import Installation
 from spred_reid.service.labels import labelling
+from spred_reid.service.operations import backup
 from spred_reid.service.operations.move_to_cluster import move
 from spred_reid.service.operations.status import status
 from spred_reid.service.releases import promotion, reports
@@ -22,7 +27,18 @@ from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
 from spred_reid.service.updates import requests
 from spred_reid.service.updates.options import Options
-from support import ask, delete_crop, free_port, noise, open_installation, put, reopen, service
+from support import (
+    ask,
+    delete_crop,
+    free_port,
+    noise,
+    open_installation,
+    problems,
+    put,
+    reopen,
+    service,
+    stored,
+)
 
 
 def ranking(installation, image, **query):
@@ -43,8 +59,8 @@ def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, 
     assert move(settings).vectors == 200
 
     there = open_installation(tmp_path / "elsewhere", **cluster)
-    assert ranking(there, person, cameras=["1", "2"]) == ranking(
-        retrained, person, cameras=["1", "2"]
+    assert ranking(there, person, cameras=["hall", "stairs"]) == ranking(
+        retrained, person, cameras=["hall", "stairs"]
     )
     assert list(labelling.export_labels(there)) == list(labelling.export_labels(retrained))
     assert reports.list_releases(there) == reports.list_releases(retrained)
@@ -52,6 +68,60 @@ def test_a_move_keeps_everything_and_reuses_no_id(retrained, cluster, tmp_path, 
     assert put(there, {"new.png": noise(2)}).crop_ids == [newest + 1]
     with pytest.raises(ConflictError, match="already holds"):
         move(settings)
+
+
+def test_the_files_can_move_first_and_the_catalogue_later(empty, cluster, tmp_path):
+    put(empty, {"a.png": noise(1)})
+    move(empty.settings.model_copy(update={"blob_url": cluster["blob_url"]}))
+    shutil.rmtree(empty.blobs.place)
+    put(reopen(empty, blob_url=cluster["blob_url"]), {"b.png": noise(2)})
+    move(empty.settings.model_copy(update=cluster))
+    there = open_installation(tmp_path / "elsewhere", **cluster)
+    assert image_store.crop_images(there, [1, 2]) == {1: noise(1), 2: noise(2)}
+
+    put(there, {"c.png": noise(3)})
+    with pytest.raises(ConflictError, match="moved already"):
+        move(empty.settings.model_copy(update={"blob_url": cluster["blob_url"]}))
+
+
+def test_a_bucket_is_not_given_to_a_database_that_does_not_own_it(cluster, tmp_path):
+    installation = open_installation(tmp_path / "one", **cluster)
+    put(installation, {"a.png": noise(1)})
+    backup.backup(installation, tmp_path / "a.tar")
+    with pytest.raises(BrokenStoreError, match="missing or empty"):
+        open_installation(tmp_path / "no-database", blob_url=cluster["blob_url"])
+    with installation.database.begin() as connection:
+        connection.execute(text("DROP SCHEMA public CASCADE; CREATE SCHEMA public"))
+    with pytest.raises(BrokenStoreError, match="missing or empty"):
+        reopen(installation)
+
+    backup.restore(Installation(installation.settings, unchecked=True), tmp_path / "a.tar")
+    assert image_store.crop_image(reopen(installation), 1) == noise(1)
+
+
+def test_a_cluster_of_the_first_format_migrates_whole(cluster, tmp_path):
+    old = Installation(Settings(home=tmp_path / "home", device="cpu", **cluster), unchecked=True)
+    with tarfile.open(Path(__file__).parents[1] / "stores/0001.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for path in tmp_path.glob("*/??/*"):
+        old.blobs.put(str(path.relative_to(tmp_path)), path.read_bytes())
+    old.database.migrate("0001")
+    catalogue = transfer.embedded(tmp_path / "catalog.db", "catalogue")
+    log = transfer.embedded(tmp_path / "journal.db", "journal")
+    with old.database.begin() as target, catalogue.read() as rows, log.read() as records:
+        (found := MetaData()).reflect(rows, only=lambda name, _: name != "alembic_version")
+        list(transfer.copy_rows(rows, target, found.sorted_tables))
+        journal.copy(target, records)
+        target.execute(text("DROP TABLE journal_progress"))
+        target.execute(text("ALTER TABLE erasures DROP through, DROP renames_through"))
+
+    assert backup.migrate(Installation(old.settings, outdated_too=True), tmp_path / "before.tar")
+
+    there = open_installation(tmp_path / "elsewhere", **cluster)
+    assert (len(stored(there)), problems(there)) == (47, [])
+    delete_crop(there, 40)
+    backup.restore(there, tmp_path / "before.tar")
+    assert (len(stored(there)), problems(there)) == (46, [])
 
 
 def test_a_move_needs_a_place_to_go(empty):

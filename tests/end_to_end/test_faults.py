@@ -1,6 +1,6 @@
 """Kill the server, the updater and commands at random under a mixed load, and fill the disk.
 
-FAULT_KILLS=200 pytest tests/app/test_faults.py makes the long run.
+FAULT_KILLS=200 pytest tests/end_to_end/test_faults.py makes the long run.
 """
 
 import os

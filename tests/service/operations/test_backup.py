@@ -1,4 +1,4 @@
-"""Backups, migration and the doctor."""
+"""Backing up and restoring stores that are sound."""
 
 import tempfile
 import threading
@@ -10,10 +10,8 @@ from unittest.mock import patch
 
 import pytest
 
-from spred_reid.catalog import database, tables
-from spred_reid.common.errors import InvalidInputError, ReidError
+from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.access import api_keys, audit
-from spred_reid.service.installation import Installation
 from spred_reid.service.labels import identities
 from spred_reid.service.operations import backup
 from spred_reid.service.privacy import ledger, legal_holds
@@ -26,7 +24,6 @@ from support import (
     open_installation,
     problems,
     put,
-    reopen,
     stored,
     wait_for,
 )
@@ -99,19 +96,6 @@ def test_every_earlier_store_opens_whole(empty, store):
     assert (len(crops), problems(empty), len(legal_holds.list_holds(empty))) == (47, [], 1)
     assert identities.show(empty, "default", "Zoë").tracks == 2
     assert ask(empty, image_store.crop_image(empty, crops[0].crop_id)).matches[0].cosine > 0.99
-
-
-def test_an_older_catalogue_waits_for_migrate_which_backs_it_up_first(empty, tmp_path, monkeypatch):
-    put(empty, {"a.png": noise(1)})
-    assert not backup.migrate(empty, tmp_path / "unneeded.tar")
-    with monkeypatch.context() as later:
-        for module in (database, tables):
-            later.setattr(module, "REVISION", "9999")
-        with pytest.raises(ReidError, match="spred-reid migrate"):
-            reopen(empty)
-        assert backup.migrate(Installation(empty.settings, outdated_too=True), tmp_path / "a.tar")
-    backup.restore(other := open_installation(tmp_path / "other"), tmp_path / "a.tar")
-    assert stored(other) == stored(empty)
 
 
 def test_nothing_stored_is_open_to_others_even_in_a_shared_folder(tmp_path):
