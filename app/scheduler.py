@@ -1,51 +1,73 @@
 """Run the nightly update and the upkeep jobs. Every process may try; the catalogue lets one act."""
 
 import ctypes
+import logging
 import platform
-import threading
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import structlog
+from apscheduler.jobstores.base import JobLookupError
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 
+from spred_reid.common.times import now
 from spred_reid.service.installation import Installation
 from spred_reid.service.operations import recovery, webhooks
 from spred_reid.service.privacy import retention
 from spred_reid.service.updates import schedule
 
+_LONGEST_WAIT = 1.0  # seconds between looks at the clock, which may be set at any moment
 _log = structlog.get_logger()
 
 
-class Scheduler:
-    """Repeats each job in a thread of its own.
+class Pause(BaseTrigger):  # type: ignore[misc]
+    """Fires a fixed time after the last run began.
 
-    Pauses are measured on the monotonic clock. A job that was planned for a time of day would
-    fall silent for as long as the clock had once been ahead.
+    APScheduler's own interval trigger would list every run that a jump of the clock had skipped.
+    """
+
+    def __init__(self, length: timedelta) -> None:
+        self.length = length
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return now + self.length
+
+
+class Scheduler(BackgroundScheduler):  # type: ignore[misc]
+    """Repeats jobs, whatever happens to the clock.
+
+    APScheduler plans by the wall clock, so left alone it would fall silent for as long as the
+    clock had once been ahead.
     """
 
     def __init__(self) -> None:
-        self._stopping = threading.Event()
-        self._threads: list[threading.Thread] = []
+        # However late a busy or suspended machine wakes, a job that is due runs.
+        super().__init__(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        # It would warn of each turn that a job misses because its last run is still going.
+        logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:
-        """Run a job now, and again that many seconds after each run ends."""
-        thread = threading.Thread(target=self._repeat, args=[seconds, job], daemon=True)
-        self._threads.append(thread)
-        thread.start()
+        """Run a job now and then every so many seconds, but never twice at once."""
+        self.add_job(_run, Pause(timedelta(seconds=seconds)), [job], next_run_time=now())
 
-    def shutdown(self) -> None:
-        """Start no more runs, and wait for those that have begun."""
-        self._stopping.set()
-        for thread in self._threads:
-            thread.join()
+    def _process_jobs(self) -> float:
+        """Bring back runs that were planned by a clock that was ahead, then start those due."""
+        for job in self.get_jobs():
+            if job.next_run_time > now() + job.trigger.length:
+                with suppress(JobLookupError):  # The scheduler is shutting down.
+                    job.modify(next_run_time=now())
+        wait: float | None = super()._process_jobs()
+        return _LONGEST_WAIT if wait is None else min(wait, _LONGEST_WAIT)
 
-    def _repeat(self, seconds: float, job: Callable[[], object]) -> None:
-        while not self._stopping.is_set():
-            try:
-                job()
-            except Exception:
-                _log.exception("a background job failed; it will run again")
-            self._stopping.wait(seconds)
+
+def _run(job: Callable[[], object]) -> None:
+    try:
+        job()
+    except Exception:
+        _log.exception("a background job failed; it will run again")
 
 
 def start_scheduler(installation: Installation, *, nightly: bool = True) -> Scheduler:
@@ -57,6 +79,7 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Sche
     scheduler.every(10, release_memory)
     if installation.settings.webhook_url:
         scheduler.every(5, partial(webhooks.deliver, installation))
+    scheduler.start()
     return scheduler
 
 

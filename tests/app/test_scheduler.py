@@ -73,6 +73,7 @@ class Clock:
                 return datetime.now(tz) + clock.offset
 
         monkeypatch.setattr(times, "datetime", Shifted)
+        monkeypatch.setattr("apscheduler.schedulers.base.datetime", Shifted)
 
 
 @pytest.fixture
@@ -159,15 +160,33 @@ def test_an_update_that_died_while_the_clock_was_ahead_does_not_block_the_next(e
     assert run_update(empty).outcome == "skipped"
 
 
-def test_a_chore_goes_on_through_failures_and_a_clock_that_jumps_back(clock):
-    clock.offset, runs = timedelta(days=30), []
+@pytest.fixture
+def scheduler():
+    scheduler = Scheduler()
+    yield scheduler
+    scheduler.shutdown()
 
-    def chore():
+
+@pytest.mark.parametrize("days", [30, 10_000, -10_000])
+def test_a_job_goes_on_through_failures_and_a_clock_that_jumps_and_returns(scheduler, clock, days):
+    runs = []
+
+    def job():
         runs.append(clock.offset)
-        clock.offset = timedelta()
         raise OSError
 
-    scheduler = Scheduler()
-    scheduler.every(0.01, chore)
-    wait_for(lambda: len(runs) > 2, 20)
-    scheduler.shutdown()
+    scheduler.every(0.01, job)
+    scheduler.start()
+    for offset in (0, days, 0):
+        clock.offset = timedelta(days=offset)
+        runs.clear()
+        wait_for(lambda: runs.count(clock.offset) > 2, 20)
+
+
+def test_a_job_runs_at_once_and_then_waits_its_turn(scheduler):
+    seldom, often = [], []
+    scheduler.every(600, lambda: seldom.append(True))
+    scheduler.every(0.01, lambda: often.append(True))
+    scheduler.start()
+    wait_for(lambda: seldom and len(often) > 5, 20)
+    assert len(seldom) == 1
