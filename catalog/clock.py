@@ -7,8 +7,6 @@ from sqlalchemy import Connection, func, select, update
 
 from spred_reid.catalog.tables import crops, head
 
-TRUSTED_TIME = select(head.c.clock_at).scalar_subquery()
-
 
 class Reading(NamedTuple):
     at: datetime

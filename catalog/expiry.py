@@ -2,22 +2,17 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import batched
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, extract, insert, select
 
-from spred_reid.catalog import scope
-from spred_reid.catalog.clock import TRUSTED_TIME
-from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import cameras, crops, hold_crops, holds, sites
+from spred_reid.catalog import holds, scope
+from spred_reid.catalog.tables import cameras, crops, sites
 from spred_reid.catalog.tables.of_retention import late_cameras
 
 # A camera that loses power often starts again years ago. Old footage is seldom this far overdue.
 _OVERDUE = timedelta(days=365)
 _EARLY = timedelta(days=1)  # more than a wrong time zone explains
 _DELAY = extract("epoch", crops.c.created_at) - extract("epoch", crops.c.captured_at)
-_HOLDS = select(holds.c.id).join_from(holds, hold_crops).where(holds.c.expires_at > TRUSTED_TIME)
-_HELD = _HOLDS.where(hold_crops.c.crop_id == crops.c.id).exists()
 
 
 def expired(
@@ -26,25 +21,8 @@ def expired(
     """Return crops that are not held, and that arrived or were plausibly captured too long ago."""
     cutoff = at - retention
     old = (crops.c.created_at < cutoff) | ((crops.c.captured_at < cutoff) & ~_wild(retention))
-    query = select(crops.c.id).where(crops.c.id > after, old, ~_HELD).order_by(crops.c.id)
+    query = select(crops.c.id).where(crops.c.id > after, old, ~holds.held(at)).order_by(crops.c.id)
     return connection.scalars(query.limit(limit)).all()
-
-
-def unheld(connection: Connection, crop_ids: Sequence[int]) -> Sequence[int]:
-    """Return those of a chunk of crops that exist and are not held."""
-    return connection.scalars(select(crops.c.id).where(crops.c.id.in_(crop_ids), ~_HELD)).all()
-
-
-def holds_on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
-    """Return the holds on any of the crops that have not ended by the trusted time."""
-    found: set[int] = set()
-    for chunk in batched(crop_ids, PER_STATEMENT):
-        found.update(connection.scalars(_HOLDS.where(hold_crops.c.crop_id.in_(chunk)).distinct()))
-    return sorted(found)
-
-
-def any_hold(connection: Connection) -> bool:
-    return bool(connection.scalar(select(_HOLDS.exists())))
 
 
 def note_late(

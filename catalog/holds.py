@@ -1,21 +1,18 @@
-"""Holds, which keep crops from expiring and from being erased until a set time."""
+"""Holds, which keep crops from expiring and from being erased until a set time.
+
+The caller says what time it is, since the wall clock may be wrong.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import batched
 
-from sqlalchemy import Connection, RowMapping, bindparam, delete, exists, func, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, exists, func, insert, select
 
 from spred_reid.catalog.database import PER_STATEMENT
-from spred_reid.catalog.tables import Instant, crops, hold_crops, holds
+from spred_reid.catalog.tables import crops, hold_crops, holds
 from spred_reid.common.errors import NotFoundError
-from spred_reid.common.times import now
-
-_IN_FORCE = holds.c.expires_at > bindparam("now", callable_=now, type_=Instant)
-HELD = exists().where(
-    hold_crops.c.crop_id == crops.c.id, hold_crops.c.hold_id == holds.c.id, _IN_FORCE
-)
 
 
 @dataclass(frozen=True)
@@ -45,15 +42,15 @@ def crops_of(connection: Connection, hold_id: int) -> Sequence[int]:
     return connection.scalars(select(hold_crops.c.crop_id).filter_by(hold_id=hold_id)).all()
 
 
-def in_force(connection: Connection) -> list[Hold]:
+def in_force(connection: Connection, at: datetime) -> list[Hold]:
     size = select(func.count()).where(hold_crops.c.hold_id == holds.c.id).scalar_subquery()
-    query = select(holds, size).where(_IN_FORCE).order_by(holds.c.id)
+    query = select(holds, size).where(_in_force(at)).order_by(holds.c.id)
     return [Hold(*row) for row in connection.execute(query)]
 
 
-def on(connection: Connection, crop_ids: Sequence[int]) -> list[int]:
+def on(connection: Connection, crop_ids: Sequence[int], at: datetime) -> list[int]:
     """Return the holds in force on any of those crops."""
-    query = select(holds.c.id).join(hold_crops).where(_IN_FORCE).distinct()
+    query = select(holds.c.id).join(hold_crops).where(_in_force(at)).distinct()
     found = (
         connection.scalars(query.where(hold_crops.c.crop_id.in_(part)))
         for part in batched(crop_ids, PER_STATEMENT)
@@ -66,6 +63,17 @@ def lift(connection: Connection, hold_id: int) -> None:
         raise NotFoundError(f"There is no hold {hold_id}. `spred-reid holds list` shows them.")
 
 
-def without(connection: Connection, crop_ids: Sequence[int]) -> Sequence[int]:
-    """Return those of the crops that exist and are not held."""
-    return connection.scalars(select(crops.c.id).where(crops.c.id.in_(crop_ids), ~HELD)).all()
+def held(at: datetime) -> ColumnElement[bool]:
+    """Return whether a crop is under a hold in force, for a query of crops."""
+    return exists().where(
+        hold_crops.c.crop_id == crops.c.id, hold_crops.c.hold_id == holds.c.id, _in_force(at)
+    )
+
+
+def without(connection: Connection, crop_ids: Sequence[int], at: datetime) -> Sequence[int]:
+    """Return those of a chunk of crops that exist and are not held."""
+    return connection.scalars(select(crops.c.id).where(crops.c.id.in_(crop_ids), ~held(at))).all()
+
+
+def _in_force(at: datetime) -> ColumnElement[bool]:
+    return holds.c.expires_at > at

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from spred_reid.catalog import counters, deletion, holds, journal, keys
+from spred_reid.catalog import clock, counters, deletion, holds, journal, keys
 from spred_reid.catalog.keys import ApiKey
 from spred_reid.common.times import now
 
@@ -69,7 +69,7 @@ def _hold_again(catalogue: Connection, record: journal.Record) -> list[str]:
             author=details.get("author", record.actor),
             expires_at=until,
         )
-    if (absent := len(details["crops"]) - len(present)) and until > now():
+    if (absent := len(details["crops"]) - len(present)) and until > clock.trusted(catalogue).at:
         return [
             f"Hold {details['hold']} covers {absent} crops that are not in this backup. "
             "Keep what the restore replaced for as long as the hold lasts."

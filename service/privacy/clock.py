@@ -1,4 +1,4 @@
-"""Decide whether the wall clock can be believed, since expiry cannot be undone.
+"""Decide whether the wall clock can be believed, since crops expire and holds end by it.
 
 Each reading is compared with the last trusted one, which the catalogue keeps. While the machine
 stays up, its uptime says how much time has really passed. After a reboot, or on another machine,
@@ -36,6 +36,13 @@ def advance(installation: Installation) -> datetime | None:
             return None
         _trust(connection, last, reading)
     return reading.at
+
+
+def believed(installation: Installation) -> datetime:
+    """Return the present time, or the last trusted one if the clock has jumped."""
+    with installation.database.read() as connection:
+        last, reading = clock.trusted(connection), _read()
+    return last.at if _jump(last, reading, installation.settings.retention_days) else reading.at
 
 
 def confirm(installation: Installation) -> Confirmation:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import crop_sets, deletion, expiry, releases, updates
+from spred_reid.catalog import crop_sets, deletion, holds, releases, updates
 from spred_reid.catalog.identities import Identity
 from spred_reid.common.errors import ConflictError
 from spred_reid.common.times import now
@@ -59,7 +59,7 @@ def erase(
     `previewed` is the digest of the dry run that someone agreed to.
     """
     why, database = audit.stated(target.case, target.reason), installation.database
-    clock.advance(installation)  # Holds end by the trusted time, which may be old without a server.
+    at = clock.believed(installation)
     with database.read() as connection:
         chosen, named = resolve(connection, target)
         found = deletion.fingerprints(connection, sorted(chosen))
@@ -75,7 +75,7 @@ def erase(
             identities=_people(connection, crop_ids, named),
             copies=sorted(crop_sets.copies(connection, crop_ids)),
             releases=releases.trained_on(connection, crop_ids),
-            holds=expiry.holds_on(connection, crop_ids),
+            holds=holds.on(connection, crop_ids, at),
             cancelled_update=running.id
             if running and deletion.in_scratch(connection, crop_ids)
             else None,

@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from spred_reid.catalog import deletion, expiry, packs, releases, updates
+from spred_reid.catalog import deletion, expiry, holds, packs, releases, updates
 from spred_reid.common.times import now
 from spred_reid.service.gallery.backfill import drop_vectors
 from spred_reid.service.installation import Installation
-from spred_reid.service.privacy import clock, ledger
+from spred_reid.service.privacy import clock, ledger, legal_holds
 from spred_reid.service.storage import image_store
 
 _ABANDONED = timedelta(hours=1)  # A pack that no row has claimed by then never will be.
@@ -64,8 +64,7 @@ def prune(installation: Installation, *, tainted: bool = False) -> list[int]:
 def pause(installation: Installation) -> str | None:
     """Say why expiry is paused. With retention off and no holds, the clock does not matter."""
     if (jump := clock.warning(installation)) and not installation.settings.retention_days:
-        with installation.database.read() as connection:
-            return jump if expiry.any_hold(connection) else None
+        return jump if legal_holds.list_holds(installation) else None
     return jump
 
 
@@ -99,7 +98,7 @@ def _expire(installation: Installation, at: datetime, retention: timedelta) -> i
         if not count:
             installation.record("expired", before=at - retention)
         with database.write() as connection:
-            crop_ids = expiry.unheld(connection, found)
+            crop_ids = holds.without(connection, found, at)
             if deletion.in_scratch(connection, crop_ids) and not updates.is_running(connection):
                 updates.invalidate_scratch(connection)
             expiry.note_late(connection, crop_ids, at, retention)

@@ -8,6 +8,7 @@ from spred_reid.catalog import tables
 from spred_reid.common import times
 from spred_reid.common.errors import ConflictError
 from spred_reid.service.access import api_keys
+from spred_reid.service.operations import backup
 from spred_reid.service.privacy import clock, legal_holds, retention
 from support import column, delete_crop, noise, put, reopen, stored
 
@@ -71,6 +72,41 @@ def test_a_hold_outlasts_a_jump_with_retention_off(empty, set_clock):
     with pytest.raises(ConflictError, match="Hold 1"):
         delete_crop(empty, 2)
     assert len(retention.warnings(empty)) == 1
+
+
+def test_a_hold_is_listed_and_kept_through_a_jump_and_ends_when_time_has_passed(
+    anywhere, set_clock, set_uptime
+):
+    installation = stocked(anywhere)
+    set_uptime("first", 1)
+    retention.apply(installation)
+    set_clock(100)
+    legal_holds.hold(installation, [1], None, case="18", reason="fraud", days=1)
+    assert [hold.case for hold in legal_holds.list_holds(installation)] == ["17", "18"]
+    set_uptime("first", 101)
+    assert [hold.case for hold in legal_holds.list_holds(installation)] == ["18"]
+    assert delete_crop(installation, 2).crops == 1
+
+
+def test_a_hold_made_while_the_clock_is_behind_lasts_its_time(empty, set_clock):
+    installation = stocked(empty)
+    set_clock(-100)
+    made = legal_holds.hold(installation, [1], None, case="18", reason="fraud", days=10)
+    set_clock(0)
+    assert made.expires_at > datetime.now(UTC) + timedelta(days=9)
+    with pytest.raises(ConflictError, match="Hold 2"):
+        delete_crop(installation, 1)
+
+
+def test_a_restore_during_a_jump_keeps_the_holds_and_expires_nothing(empty, set_clock, tmp_path):
+    installation = stocked(empty)
+    backup.backup(installation, tmp_path / "a.tar")
+    put(installation, {"3.png": noise(3)}, batch="b")
+    legal_holds.hold(installation, [1, 3], None, case="18", reason="fraud", days=10)
+    set_clock(100)
+    (warning,) = backup.restore(installation, tmp_path / "a.tar").warnings
+    assert "Hold 2 covers 1 crops" in warning
+    assert (len(legal_holds.list_holds(installation)), len(stored(installation))) == (2, 2)
 
 
 def test_an_admin_confirms_the_clock_by_command(empty, set_clock, command):
