@@ -19,7 +19,9 @@ _PLOT_FORMATS = (".png", ".svg", ".pdf")
 def benchmark(
     datasets: Annotated[list[Path], typer.Argument(help="Folders, in the order to learn them.")],
     unseen: Annotated[list[Path] | None, typer.Option(help="Only tested; may be repeated.")] = None,
-    label_rate: Annotated[float, typer.Option(min=0, max=1, help="Of the crops.")] = 0.1,
+    label_rate: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Of the crops; 0.1 unless given.")
+    ] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="NAME", help="Use labels-NAME.csv instead of a rate.")
     ] = None,
@@ -47,6 +49,8 @@ def benchmark(
 
     if plot.suffix.lower() not in _PLOT_FORMATS or not plot.parent.is_dir():
         raise InvalidInputError(f"Cannot write {plot}. Name a .png, .svg or .pdf in a folder.")
+    if labels is not None and label_rate is not None:
+        raise InvalidInputError("--label-rate does not apply with --labels. Leave one out.")
     if keep and keep.exists():
         raise InvalidInputError(f"{keep} exists, and the benchmark starts afresh. Name a new one.")
     learned = [Dataset(path.absolute()) for path in datasets]
@@ -57,7 +61,9 @@ def benchmark(
             installation,
             learned,
             only_tested,
-            Protocol(label_rate, labels, max_people, nights, seed or 0),
+            Protocol(
+                0.1 if label_rate is None else label_rate, labels, max_people, nights, seed or 0
+            ),
             Options(
                 recipe=recipe, backbone=backbone, effort=effort, iterations=iterations, seed=seed
             ),

@@ -8,7 +8,7 @@ from rich.console import Console
 from spred_reid.app.commands import terminal
 from spred_reid.app.commands.terminal import Id, Json, err, out
 from spred_reid.app.commands.updates import Iterations
-from spred_reid.common.errors import ConflictError, InvalidInputError
+from spred_reid.common.errors import ConflictError
 
 if TYPE_CHECKING:
     from spred_reid.service.privacy.erasure import Receipt
@@ -20,7 +20,6 @@ Crops = Annotated[
 _MOST_NAMED = 10
 
 
-# The names are lists only so that a repeated option can be refused. Typer would keep the last.
 def erase(
     crop: Crops = None,
     whole_tracks: Annotated[
@@ -29,11 +28,11 @@ def erase(
     whole_person: Annotated[
         bool, typer.Option("--whole-person", help="With --crop: their whole identity as well.")
     ] = False,
-    track: Annotated[list[str] | None, typer.Option(help="--batch and --camera say which.")] = None,
-    identity: Annotated[list[str] | None, typer.Option(help="Their name and every crop.")] = None,
-    batch: Annotated[list[str] | None, typer.Option(help="Every crop, or one camera's.")] = None,
-    site: Annotated[list[str] | None, typer.Option(help="Of a track, identity or batch.")] = None,
-    camera: Annotated[list[str] | None, typer.Option(help="Narrows a track or a batch.")] = None,
+    track: Annotated[str | None, typer.Option(help="--batch and --camera say which.")] = None,
+    identity: Annotated[str | None, typer.Option(help="Their name and every crop.")] = None,
+    batch: Annotated[str | None, typer.Option(help="Every crop, or one camera's.")] = None,
+    site: Annotated[str | None, typer.Option(help="Of a track, identity or batch.")] = None,
+    camera: Annotated[str | None, typer.Option(help="Narrows a track or a batch.")] = None,
     case: str | None = None,
     reason: str | None = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
@@ -50,7 +49,11 @@ def erase(
         whole_person=whole_person,
         case=case,
         reason=reason,
-        **_once(track=track, identity=identity, batch=batch, site=site, camera=camera),
+        track=track,
+        identity=identity,
+        batch=batch,
+        site=site,
+        camera=camera,
     )
     installation, previewed = terminal.open_installation(), None
     if not (dry_run or yes):
@@ -152,14 +155,6 @@ def lift(hold_id: Id) -> None:
     from spred_reid.service.privacy import legal_holds
 
     legal_holds.lift(terminal.open_installation(), hold_id)
-
-
-def _once(**options: list[str] | None) -> dict[str, str]:
-    """Return the value of each option that was given, and refuse any that was repeated."""
-    for name, values in options.items():
-        if values and len(values) > 1:
-            raise InvalidInputError(f"--{name} was given {len(values)} times. Erase one at a time.")
-    return {name: values[0] for name, values in options.items() if values}
 
 
 def _print(receipt: Receipt, console: Console) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -11,7 +11,6 @@ from spred_reid.app.routes.dependencies import CSV, Before, CallerInstallation, 
 from spred_reid.catalog.batches import DEFAULT_SITE
 from spred_reid.catalog.holds import Hold
 from spred_reid.catalog.journal import Record
-from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.access import audit
 from spred_reid.service.audit_writer import Action
 from spred_reid.service.privacy import clock, erasure, legal_holds
@@ -35,12 +34,6 @@ class NewHold(BaseModel, extra="forbid"):
     days: int = Field(90, ge=1, le=legal_holds.MAX_HOLD_DAYS)
 
 
-async def _refuse_body(request: Request) -> None:
-    """FastAPI would ignore the body, and with it a `dry_run` that the caller relies on."""
-    if await request.body():
-        raise InvalidInputError("This route takes no body. Put `dry_run` and `site` in the URL.")
-
-
 @router.post("/erasures", dependencies=_ADMINS)
 def erase_target(
     installation: CallerInstallation,
@@ -52,13 +45,13 @@ def erase_target(
     return erasure.erase(installation, target, dry_run=dry_run, previewed=previewed)
 
 
-@router.delete("/crops/{crop_id}", dependencies=[*_ADMINS, Depends(_refuse_body)])
+@router.delete("/crops/{crop_id}", dependencies=_ADMINS)
 def erase_crop(installation: CallerInstallation, crop_id: Id, dry_run: bool = False) -> Receipt:
     """Erase one crop, for good."""
     return erasure.erase(installation, Target(crop_ids=[crop_id]), dry_run=dry_run)
 
 
-@router.delete("/identities/{name:path}", dependencies=[*_ADMINS, Depends(_refuse_body)])
+@router.delete("/identities/{name:path}", dependencies=_ADMINS)
 def erase_identity(
     installation: CallerInstallation, name: str, site: str = DEFAULT_SITE, dry_run: bool = False
 ) -> Receipt:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import structlog
+import typer
 from sqlalchemy import update
 
 from spred_reid.app import cli
@@ -52,6 +53,33 @@ def run(monkeypatch, capsys, tmp_path):
     logging = structlog.get_config()
     yield run
     structlog.configure(**logging)  # A command points the log at this test's captured stream.
+
+
+def options_with_one_value(command, *path):
+    for option in command.params:
+        if option.param_type_name == "option" and not (option.multiple or option.is_flag):
+            yield path, option.opts[0]
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from options_with_one_value(subcommand, *path, name)
+
+
+def test_every_command_refuses_a_second_value_for_an_option(run):
+    options = dict(options_with_one_value(typer.main.get_command(cli.cli)))
+    assert {("erase",), ("holds", "add")} < options.keys()
+    for path, option in options.items():
+        done = run(*path, option, "1", option, "2")
+        assert (done.code, f"{option} was given 2 times" in done.err) == (2, True), path
+
+
+def test_an_option_that_says_so_may_be_repeated(empty, run):
+    put(empty, {f"{n}.png": noise(n) for n in range(3)})
+    assert run("erase", "--crop", 1, "--crop", 3, "--yes").code == 0
+    assert [crop.crop_id for crop in stored(empty)] == [2]
+
+
+def test_benchmark_refuses_a_label_rate_beside_a_file_of_labels(run):
+    done = run("benchmark", "street", "--labels", "few", "--label-rate", 0.5)
+    assert (done.code, "does not apply" in done.err) == (2, True)
 
 
 def test_restore_brings_a_backup_back_and_refuses_another_file(empty, run, tmp_path):
