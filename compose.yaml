@@ -7,6 +7,7 @@ x-storage-keys: &storage-keys
 
 x-spred: &spred
   restart: unless-stopped
+  stop_grace_period: 30s  # A server gives the requests in progress 25 seconds.
   environment:
     <<: *storage-keys
     AWS_ENDPOINT: http://seaweedfs:8333

@@ -58,6 +58,14 @@ class CancelledError(ReidError):
         super().__init__(f"Update {update_id} was cancelled. The live release is as it was.")
 
 
+class StoppedError(CancelledError):
+    """An update was cancelled by something other than a request to cancel it."""
+
+    def __init__(self, update_id: int, cause: str) -> None:
+        super().__init__(update_id)
+        self.args = (f"{self} {cause}",)
+
+
 class TrainerKilledError(TrainingError):
     def __init__(self) -> None:
         super().__init__(

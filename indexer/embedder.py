@@ -73,7 +73,8 @@ class Embedder:
         """The (N, D) vectors of encoded images. This is bulk work, and gives way to queries."""
 
         def read(data: bytes) -> Pixels:
-            return images.resize(images.decode(data), self.size)
+            with images.decoded(data) as image:
+                return images.resize(image, self.size)
 
         vectors = [np.empty((0, self.dimensions), np.float32)]
         workers = min(self._cores, _DECODERS) if self.batched else self._cores

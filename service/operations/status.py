@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pydantic import BaseModel
 
 from spred_reid.catalog import crops, updates
-from spred_reid.common.errors import ReidError, StoreUnavailableError
+from spred_reid.common.errors import ReidError
 from spred_reid.common.times import now
 from spred_reid.service import device
 from spred_reid.service.device import Choice
@@ -52,10 +52,7 @@ def status(live: LiveGallery, caller: Installation) -> Status:
         last = None if installation.sites else updates.latest(connection)
     try:
         gallery = live.current()
-    except (
-        ReidError,
-        StoreUnavailableError,
-    ):  # none is live, or the warnings say why it will not load
+    except ReidError:  # None is live, or the warnings say why it will not load.
         gallery = None
     on_gpu = gallery.embedder.on_gpu if gallery else device.uses_gpu(settings, "onnxruntime")
     failure = live.load_failure

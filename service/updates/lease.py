@@ -10,19 +10,17 @@ from sqlalchemy.exc import OperationalError
 
 from spred_reid.catalog import updates
 from spred_reid.catalog.database import Database
-from spred_reid.common.errors import CancelledError, ConflictError, ReidError, StoreUnavailableError
+from spred_reid.common.errors import (
+    CancelledError,
+    ConflictError,
+    ReidError,
+    StoppedError,
+    StoreUnavailableError,
+)
 from spred_reid.common.progress import Report
 from spred_reid.common.times import now
 
 _HEARTBEAT = 2.0  # seconds
-
-
-class StoppedError(CancelledError):
-    """An update was cancelled by something other than a request to cancel it."""
-
-    def __init__(self, update_id: int, cause: str) -> None:
-        super().__init__(update_id)
-        self.args = (f"{self} {cause}",)
 
 
 class Lease:

@@ -8,14 +8,20 @@ from sqlalchemy import Connection
 
 from spred_reid.catalog import releases, set_aside, updates
 from spred_reid.catalog.updates import Outcome
-from spred_reid.common.errors import CancelledError, ConflictError, DeclinedError, ReidError
+from spred_reid.common.errors import (
+    CancelledError,
+    ConflictError,
+    DeclinedError,
+    ReidError,
+    StoppedError,
+)
 from spred_reid.common.progress import Report, quiet
 from spred_reid.service.crops import batch_admin
 from spred_reid.service.installation import Installation
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates import resume, selection
 from spred_reid.service.updates.candidate import Candidate
-from spred_reid.service.updates.lease import Lease, StoppedError
+from spred_reid.service.updates.lease import Lease
 from spred_reid.service.updates.options import Options
 from spred_reid.service.updates.requests import UpdateView, show
 
