@@ -57,6 +57,7 @@ cli = typer.Typer(
 )
 for command in (
     demo.demo,
+    demo.sample,
     serve.serve,
     serve.worker,
     ingest.ingest,

@@ -1,12 +1,17 @@
-"""The demo, which runs the whole loop on synthetic people."""
+"""The demo, which runs the whole loop on synthetic people, and sample data for the tutorial."""
 
 import shlex
+import shutil
 import signal
 import socket
 import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from spred_reid.app.commands import ingest, labels, query, serve, terminal, updates
-from spred_reid.app.commands.terminal import err
+from spred_reid.app.commands.terminal import err, out
 from spred_reid.common.errors import InvalidInputError
 
 
@@ -39,3 +44,18 @@ def demo(port: serve.Port = 8000) -> None:
         image = shlex.quote(f"image=@{example}")
         print(f"Try: curl -H 'Authorization: Bearer {key}' -F {image} {address}/query", flush=True)
         serve.serve(port=port)
+
+
+def sample(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Draw two days of synthetic people, with manifests and labels, to practise on."""
+    from spred_reid.app.demo.dataset import write_dataset
+
+    try:
+        folder.mkdir()
+        for number, day in enumerate(("monday", "tuesday")):
+            shutil.copyfile(write_dataset(folder / day, seed=number), folder / day / "person.jpg")
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot write {folder}: {error.strerror}. Name a new folder in one that exists."
+        ) from error
+    out.print(f"Wrote {folder / 'monday'} and {folder / 'tuesday'}.", soft_wrap=True)
