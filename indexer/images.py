@@ -102,7 +102,9 @@ def _open(data: bytes) -> Image.Image:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except UnidentifiedImageError as error:
         if data[4:10] in {b"ftyphe", b"ftypmi"} and "HEIF" not in FORMATS:
-            raise BadImageError("it is HEIC; install spred-reid[heic], or send a JPEG") from error
+            raise BadImageError(
+                "it is HEIC; send a JPEG, or install again with `make install FROM='.[heic]'`"
+            ) from error
         raise BadImageError(f"it is not an image; send one of {', '.join(FORMATS)}") from error
     except Image.DecompressionBombError as error:
         raise BadImageError(_TOO_MANY_PIXELS) from error

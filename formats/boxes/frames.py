@@ -60,7 +60,8 @@ class Video:
             import av
         except ImportError as error:
             raise InvalidInputError(
-                "Reading video needs PyAV. Run `pip install 'spred-reid[video]'`, or give frames."
+                "Reading video needs PyAV. Install again with `make install FROM='.[video]'`, "
+                "or give frames."
             ) from error
         if file.open is None:
             raise InvalidInputError(f"{file.name} is inside an archive. Give the video by itself.")
