@@ -9,7 +9,7 @@ INSTALL := $(UV) tool install --reinstall-package spred-reid --python $(shell ca
 COMPILE := $(UV) pip compile pyproject.toml --universal --no-header --no-annotate --quiet $(UPGRADE)
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install install-server demo test test-quick check lock
+.PHONY: install install-server demo test test-quick check docs lock
 
 install: | $(UV)
 	$(INSTALL) --constraints requirements/all.txt '$(FROM)'
@@ -33,6 +33,10 @@ check: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
+
+# After changing a command or its options.
+docs: $(VENV)/.installed
+	$(BIN)/python docs/write_commands.py
 
 # After changing the dependencies. `make lock UPGRADE=--upgrade` moves every pin to the latest.
 lock: | $(UV)

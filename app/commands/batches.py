@@ -1,6 +1,6 @@
 """Commands that list batches, set them aside and let them in."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spred_reid.service.crops.batch_admin import BatchSummary
 
 batches = typer.Typer(help="List batches, and keep them out of training.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The batch. Write SITE:NAME if two sites use the name.")]
 
 
 @batches.command("list")
@@ -29,7 +30,7 @@ def list_batches(json: Json = False) -> None:
 
 
 @batches.command()
-def set_aside(name: str) -> None:
+def set_aside(name: Name) -> None:
     """Keep a batch out of training and the gates. It stays searchable."""
     from spred_reid.service.crops import batch_admin
 
@@ -37,7 +38,7 @@ def set_aside(name: str) -> None:
 
 
 @batches.command()
-def let_in(name: str) -> None:
+def let_in(name: Name) -> None:
     """Let a batch train again, whether an admin or a rollback set it aside."""
     from spred_reid.service.crops import batch_admin
 

@@ -18,22 +18,30 @@ _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 def benchmark(
     datasets: Annotated[list[Path], typer.Argument(help="Folders, in the order to learn them.")],
-    unseen: Annotated[list[Path] | None, typer.Option(help="Only tested; may be repeated.")] = None,
+    unseen: Annotated[
+        list[Path] | None, typer.Option(help="A set to test on but not learn. May be repeated.")
+    ] = None,
     label_rate: Annotated[
         float | None, typer.Option(min=0, max=1, help="Of the crops; 0.1 unless given.")
     ] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="NAME", help="Use labels-NAME.csv instead of a rate.")
     ] = None,
-    max_people: Annotated[int | None, typer.Option(min=2, help="Learn each set's first.")] = None,
+    max_people: Annotated[
+        int | None, typer.Option(min=2, help="Learn only this many people of each set.")
+    ] = None,
     nights: Annotated[int, typer.Option(min=1, help="Deal each set's people into nights.")] = 1,
     recipe: Recipe = None,
     backbone: Backbone = None,
     effort: EffortOption = None,
     iterations: Iterations = None,
     seed: Seed = None,
-    plot: Annotated[Path, typer.Option(help="A .png, .svg or .pdf.")] = Path("benchmark.png"),
-    keep: Annotated[Path | None, typer.Option(help="A new folder for the installation.")] = None,
+    plot: Annotated[Path, typer.Option(help="The plot to write: a .png, .svg or .pdf.")] = Path(
+        "benchmark.png"
+    ),
+    keep: Annotated[
+        Path | None, typer.Option(help="Keep the installation in this new folder.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Learn data sets in turn, and report accuracy, forgetting and time.

@@ -1,4 +1,4 @@
-"""Getting crops in."""
+"""The command that stores crops."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -16,23 +16,37 @@ if TYPE_CHECKING:
 
 def ingest(
     path: Annotated[Path, typer.Argument(help="A folder, archive, manifest, video or image.")],
-    batch: Annotated[str | None, typer.Option(help="Made from the path unless given.")] = None,
-    site: Annotated[str | None, typer.Option(help="`default` unless given.")] = None,
-    camera: Annotated[str | None, typer.Option(help="For crops that name none.")] = None,
+    batch: Annotated[
+        str | None, typer.Option(help="The batch's name. By default it is made from the path.")
+    ] = None,
+    site: Annotated[str | None, typer.Option(help="The site. By default it is `default`.")] = None,
+    camera: Annotated[
+        str | None, typer.Option(help="The camera, for crops that name none.")
+    ] = None,
     use: Annotated[
-        Literal["both", "train", "search"] | None, typer.Option(help="`both` unless given.")
+        Literal["both", "train", "search"] | None,
+        typer.Option(help="What the batch is used for. By default it is `both`."),
     ] = None,
-    layout: Annotated[Layout, typer.Option(help="What the folders, or names, stand for.")] = "auto",
-    split: Annotated[Split | None, typer.Option(help="Only this part of a data set.")] = None,
+    layout: Annotated[
+        Layout, typer.Option(help="What the names of the folders or files stand for.")
+    ] = "auto",
+    split: Annotated[Split | None, typer.Option(help="Take only this part of a data set.")] = None,
     annotations: Annotated[
-        Path | None, typer.Option(help="MOT, CVAT or Label Studio boxes to cut out of PATH.")
+        Path | None, typer.Option(help="A file of MOT, CVAT or Label Studio boxes to cut out.")
     ] = None,
-    per_track: Annotated[int, typer.Option(min=0, help="Boxes kept; 0 keeps all.")] = PER_TRACK,
+    per_track: Annotated[
+        int, typer.Option(min=0, help="The boxes to keep of each track. 0 keeps all.")
+    ] = PER_TRACK,
     captured_at: Annotated[
-        str | None, typer.Option(help="For crops that have no time; when a recording starts.")
+        str | None, typer.Option(help="The time of undated crops, or a recording's start.")
     ] = None,
-    fps: Annotated[float | None, typer.Option(min=0.001, max=10_000, help="Of frames.")] = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="In a manifest.")] = None,
+    fps: Annotated[
+        float | None, typer.Option(min=0.001, max=10_000, help="A recording's frames per second.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None,
+        typer.Option(help="Whether a manifest's dates put the day or month first."),
+    ] = None,
     encoding: Encoding = None,
     identity_field: IdentityField = None,
     watch: Annotated[

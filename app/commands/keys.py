@@ -11,14 +11,17 @@ keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
 @keys.command()
 def create(
-    name: str,
+    name: Annotated[str, typer.Argument(help="Whose key it is. The audit log shows this.")],
     role: Annotated[
-        Literal["admin", "investigator", "annotator", "camera", "auditor"], typer.Option()
+        Literal["admin", "investigator", "annotator", "camera", "auditor"],
+        typer.Option(help="What the key may do."),
     ],
     site: Annotated[
-        list[str] | None, typer.Option(help="Limit it to these; may be repeated.")
+        list[str] | None, typer.Option(help="Limit the key to this site. May be repeated.")
     ] = None,
-    days: Annotated[int | None, typer.Option(min=1, max=36500, help="Until it expires.")] = None,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36500, help="Make the key expire after this many days.")
+    ] = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
     from spred_reid.service.access import api_keys
@@ -50,7 +53,7 @@ def list_keys() -> None:
 
 
 @keys.command()
-def revoke(name: str) -> None:
+def revoke(name: Annotated[str, typer.Argument(help="As `list` shows it.")]) -> None:
     """End a key, and the sign-ins made with it, at once."""
     from spred_reid.service.access import api_keys
 

@@ -1,4 +1,4 @@
-"""Labels and batches."""
+"""The commands that import and export labels."""
 
 import sys
 from pathlib import Path
@@ -54,8 +54,8 @@ def import_labels(
 @labels.command("tasks")
 def export_tasks(
     file: Annotated[typer.FileBinaryWrite, typer.Argument(help="The zip to write.")],
-    batch: str | None = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**7)] = 1000,
+    batch: Annotated[str | None, typer.Option(help="Take crops only from this batch.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**7, help="The most tasks to write.")] = 1000,
 ) -> None:
     """Write the newest unlabelled crops, with tasks and an interface for Label Studio."""
     from spred_reid.service.labels.label_studio import write_tasks
@@ -66,7 +66,7 @@ def export_tasks(
 
 @labels.command("export")
 def export_labels() -> None:
-    """Print the labels that stand, as CSV."""
+    """Print the current labels, as CSV."""
     from spred_reid.service.labels import labelling
 
     for block in labelling.export_labels(terminal.open_installation()):

@@ -1,4 +1,4 @@
-"""Backing up, restoring, migrating, moving and checking an installation."""
+"""The commands that back up, restore, migrate, move and check an installation."""
 
 from contextlib import closing
 from datetime import UTC, datetime
@@ -38,7 +38,7 @@ def backup(file: NewFile, allow_damage: AllowDamage = False) -> None:
 
 
 def restore(
-    file: Path,
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
     files_only: Annotated[
         bool, typer.Option("--files-only", help="Only mend images and release files from it.")
     ] = False,
@@ -60,7 +60,7 @@ def restore(
 
 
 def accept_losses(file: NewFile) -> None:
-    """With no backup that is new enough: save all that is there, and go on with the catalogue."""
+    """Go on with the catalogue as it is, when no backup is new enough. All is saved first."""
     from spred_reid.service.operations.backup import accept_losses
 
     with _open_for_repair() as installation, terminal.progress() as report:
@@ -95,9 +95,11 @@ def restore_journal(
 
 
 def migrate(
-    backup: Annotated[Path | None, typer.Option(help="In this folder, unless named.")] = None,
+    backup: Annotated[
+        Path | None, typer.Option(help="The backup to write. By default it goes in this folder.")
+    ] = None,
 ) -> None:
-    """After an upgrade: back up, then bring the catalogue up to date. Stop the servers first."""
+    """Back up, and bring the stores up to date after an upgrade. Stop the servers first."""
     from spred_reid.service.operations.backup import migrate
 
     file = backup or Path(f"before-migration-{datetime.now(UTC):%Y%m%d-%H%M%S}.tar")

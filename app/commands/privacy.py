@@ -6,7 +6,7 @@ import typer
 from rich.console import Console
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Id, Json, err, out
+from spred_reid.app.commands.terminal import Case, Id, Json, Reason, err, out
 from spred_reid.app.commands.updates import Iterations
 from spred_reid.common.errors import ConflictError
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 holds = typer.Typer(help="Keep crops from expiring and from being erased.", no_args_is_help=True)
 Crops = Annotated[
-    list[int] | None, typer.Option("--crop", min=0, max=2**63 - 1, help="May be repeated.")
+    list[int] | None,
+    typer.Option("--crop", min=0, max=2**63 - 1, help="A crop's id. May be repeated."),
 ]
 _MOST_NAMED = 10
 
@@ -23,18 +24,26 @@ _MOST_NAMED = 10
 def erase(
     crop: Crops = None,
     whole_tracks: Annotated[
-        bool, typer.Option("--whole-tracks", help="With --crop: their tracks and copies too.")
+        bool, typer.Option("--whole-tracks", help="Also erase the crops' tracks and copies.")
     ] = False,
     whole_person: Annotated[
-        bool, typer.Option("--whole-person", help="With --crop: their whole identity as well.")
+        bool, typer.Option("--whole-person", help="Also erase the crops' whole identity.")
     ] = False,
-    track: Annotated[str | None, typer.Option(help="--batch and --camera say which.")] = None,
-    identity: Annotated[str | None, typer.Option(help="Their name and every crop.")] = None,
-    batch: Annotated[str | None, typer.Option(help="Every crop, or one camera's.")] = None,
-    site: Annotated[str | None, typer.Option(help="Of a track, identity or batch.")] = None,
-    camera: Annotated[str | None, typer.Option(help="Narrows a track or a batch.")] = None,
-    case: str | None = None,
-    reason: str | None = None,
+    track: Annotated[str | None, typer.Option(help="Erase the track of this name.")] = None,
+    identity: Annotated[
+        str | None, typer.Option(help="Erase this person's name and crops.")
+    ] = None,
+    batch: Annotated[
+        str | None, typer.Option(help="Erase this batch, or find the track in it.")
+    ] = None,
+    site: Annotated[
+        str | None, typer.Option(help="The site of the track, identity or batch.")
+    ] = None,
+    camera: Annotated[
+        str | None, typer.Option(help="Narrow a track or batch to this camera.")
+    ] = None,
+    case: Case = None,
+    reason: Reason = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     json: Json = False,
@@ -114,11 +123,11 @@ def expire(
 
 @holds.command("add")
 def add_hold(
-    case: Annotated[str, typer.Option()],
-    reason: Annotated[str, typer.Option()],
+    case: Annotated[str, typer.Option(help="The case that needs the crops.")],
+    reason: Annotated[str, typer.Option(help="Why it needs them.")],
     crop: Crops = None,
-    batch: str | None = None,
-    days: Annotated[int, typer.Option(min=1, max=3650)] = 90,
+    batch: Annotated[str | None, typer.Option(help="Hold all the crops now in this batch.")] = None,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How long the hold lasts.")] = 90,
 ) -> None:
     """Hold some crops with their tracks, or a batch."""
     from spred_reid.service.privacy import legal_holds

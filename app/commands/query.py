@@ -6,22 +6,28 @@ from typing import Annotated, Literal
 import typer
 
 from spred_reid.app.commands import terminal
-from spred_reid.app.commands.terminal import Json, out
+from spred_reid.app.commands.terminal import Case, Json, Reason, out
 
 
 def query(
     image: Annotated[list[Path], typer.Argument(help="One or more crops of one person.")],
     k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many crops to return.")] = 10,
-    site: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
-    camera: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    site: Annotated[
+        list[str] | None, typer.Option(help="Search only this site. May be repeated.")
+    ] = None,
+    camera: Annotated[
+        list[str] | None, typer.Option(help="Search only this camera. May be repeated.")
+    ] = None,
     since: Annotated[str | None, typer.Option(help="The earliest capture time.")] = None,
     until: Annotated[
         str | None, typer.Option(help="The latest capture time. A date covers its whole day.")
     ] = None,
     rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
-    group: Annotated[Literal["track"] | None, typer.Option(help="One crop of each.")] = None,
-    case: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
-    reason: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
+    group: Annotated[
+        Literal["track"] | None, typer.Option(help="Return the best crop of each track.")
+    ] = None,
+    case: Case = None,
+    reason: Reason = None,
     json: Json = False,
 ) -> None:
     """Rank the stored crops by likeness to a person."""
@@ -63,10 +69,13 @@ def query(
 
 
 def evaluate(
-    queries: Annotated[Path, typer.Argument(metavar="QUERY.csv")],
-    gallery: Annotated[Path, typer.Argument(metavar="GALLERY.csv")],
+    queries: Annotated[Path, typer.Argument(metavar="QUERY.csv", help="The crops to search with.")],
+    gallery: Annotated[
+        Path, typer.Argument(metavar="GALLERY.csv", help="The crops to search among.")
+    ],
     release: Annotated[
-        int | None, typer.Option(min=1, max=2**63 - 1, help="The live one unless given.")
+        int | None,
+        typer.Option(min=1, max=2**63 - 1, help="The release to score. By default, the live one."),
     ] = None,
     json: Json = False,
 ) -> None:

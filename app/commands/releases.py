@@ -50,7 +50,9 @@ def show(release_id: Id, json: Json = False) -> None:
 
 
 @releases.command("checkpoint")
-def write_checkpoint(release_id: Id, file: Path) -> None:
+def write_checkpoint(
+    release_id: Id, file: Annotated[Path, typer.Argument(help="The file to write.")]
+) -> None:
     """Write a release's weights to a .safetensors file, for `update --checkpoint` elsewhere."""
     from spred_reid.service.releases import reports
 

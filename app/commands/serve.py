@@ -9,14 +9,16 @@ import typer
 
 from spred_reid.app.commands import terminal
 
-Port = Annotated[int, typer.Option(min=1, max=65535)]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 _STOP_SECONDS = 25  # Kubernetes kills a process 30 seconds after asking it to stop.
 
 
 def serve(
-    host: str = "127.0.0.1", port: Port = 8000, workers: Annotated[int, typer.Option(min=1)] = 1
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="The number of server processes.")] = 1,
 ) -> None:
-    """Serve the HTTP API, and run the nightly update."""
+    """Serve the pages and the HTTP API, and run the nightly update."""
     import uvicorn
 
     from spred_reid.app.connections import ImpatientProtocol

@@ -22,12 +22,16 @@ if TYPE_CHECKING:
     from spred_reid.service.installation import Installation
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]
+Id = Annotated[int, typer.Argument(metavar="ID", help="As `list` shows it.", min=0, max=2**63 - 1)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what is understood; store nothing.")]
-Encoding = Annotated[str | None, typer.Option(help="Of text that is not Unicode or Windows-1252.")]
-IdentityField = Annotated[
-    str | None, typer.Option(help="The annotations' field that names people.")
+Encoding = Annotated[
+    str | None, typer.Option(help="The encoding of text that is not Unicode or Windows-1252.")
 ]
+IdentityField = Annotated[
+    str | None, typer.Option(help="The field of the annotations that names people.")
+]
+Case = Annotated[str | None, typer.Option(help="A case's name, for the audit log.")]
+Reason = Annotated[str | None, typer.Option(help="The reason, for the audit log.")]
 NOTHING_USABLE = 2  # an exit code
 
 # The settings that a throwaway installation inherits, besides the gates'. They say how to compute

@@ -13,13 +13,21 @@ from spred_reid.trainer.job import BackboneName, Effort, RecipeName
 if TYPE_CHECKING:
     from spred_reid.service.updates.estimate import Estimate
 
-Recipe = Annotated[RecipeName | None, typer.Option(help="`open` unless set.")]
-Backbone = Annotated[BackboneName | None, typer.Option(help="The live release's, else `small`.")]
-EffortOption = Annotated[Effort | None, typer.Option(help="`full` on a GPU, else `quick`.")]
-Iterations = Annotated[
-    int | None, typer.Option(min=1, max=10**7, help="Scaled to the crops unless given.")
+Recipe = Annotated[
+    RecipeName | None, typer.Option(help="The training method. By default it is `open`.")
 ]
-Seed = Annotated[int | None, typer.Option(min=0, max=2**32 - 1)]
+Backbone = Annotated[
+    BackboneName | None,
+    typer.Option(help="The network. By default the live release's, or `small`."),
+]
+EffortOption = Annotated[
+    Effort | None, typer.Option(help="By default `full` on a GPU, and `quick` on a CPU.")
+]
+Iterations = Annotated[
+    int | None,
+    typer.Option(min=1, max=10**7, help="The training steps. By default they grow with the crops."),
+]
+Seed = Annotated[int | None, typer.Option(min=0, max=2**32 - 1, help="The random seed.")]
 
 
 def update(
@@ -32,7 +40,7 @@ def update(
         Path | None, typer.Option(help="Start afresh from these weights, a .safetensors file.")
     ] = None,
     max_crops: Annotated[
-        int | None, typer.Option(min=8, help="A track counts as one; the rest stay pending.")
+        int | None, typer.Option(min=8, help="Learn from at most this many. A track counts as one.")
     ] = None,
     deadline: Annotated[
         str | None, typer.Option(help="Train less, to end within 90m or 2h, or by 06:00.")
@@ -74,7 +82,7 @@ def update(
 def cancel(
     update_id: Annotated[
         int | None,
-        typer.Argument(metavar="[ID]", min=1, max=2**63 - 1, help="The running one unless given."),
+        typer.Argument(metavar="ID", min=1, max=2**63 - 1, help="By default, the running update."),
     ] = None,
 ) -> None:
     """Stop an update. The live release serves on."""
@@ -84,7 +92,7 @@ def cancel(
 
 
 def weights(
-    folder: Path,
+    folder: Annotated[Path, typer.Argument(help="The folder to put them in.")],
     names: Annotated[
         list[str] | None, typer.Argument(help="small (the default), base, resnet50 or danet.")
     ] = None,
