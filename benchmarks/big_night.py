@@ -15,26 +15,32 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+import torch
 from harness import read_manifest
 
 from spred_reid.common.progress import Meter
-from spred_reid.trainer import hardware, weights
+from spred_reid.trainer import weights
 from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.job import UNKNOWN, Job
 from spred_reid.trainer.methods.base import TrainingContext
 from spred_reid.trainer.methods.open_set import OpenSet
+from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
 
-def main(dataset: Path, crops: int, scale: float, first: bool) -> None:
+def main(dataset: Path, crops: int, scale: float, first: bool, backbone: str) -> None:
     chosen, rows = list(islice(cycle(read_manifest(dataset / "train.csv")), crops)), [*range(crops)]
     cameras = np.unique([crop["camera"] for crop in chosen], return_inverse=True)[1].tolist()
-    job = Job(rows, rows, cameras, [UNKNOWN] * crops, [False] * crops, "small")
-    constraints, device = Constraints.of(job), hardware.choose_device("auto")
+    job = Job(rows, rows, cameras, [UNKNOWN] * crops, [False] * crops, backbone)
+    constraints = Constraints.of(job)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     plan = Plan(job, constraints, device)
-    network = Network.load(plan.backbone, weights.locate("small", None)).to(device)
+    if plan.backbone.pretrained:
+        network = Network.load(plan.backbone, weights.locate(backbone, None)).to(device)
+    else:
+        network = Network(plan.backbone).to(device)
 
     started, marks = time.monotonic(), []
     pictures = TrackDataset([[dataset / crop["file"]] for crop in chosen], plan.size, device)
@@ -44,7 +50,7 @@ def main(dataset: Path, crops: int, scale: float, first: bool) -> None:
         network, None, pictures, constraints, 1, plan.schedule.scale, first, meter
     )
     round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, number=0 if first else 1)
-    OpenSet(context).label(round_, constraints.labels)
+    OpenSet(context).make_pseudo_labels(round_, constraints.labels)
     print(
         f"{crops} crops: loading {loaded - started:.1f} s, embedding {marks[-1] - loaded:.1f} s, "
         f"clustering {time.monotonic() - marks[-1]:.1f} s; "
@@ -58,4 +64,5 @@ if __name__ == "__main__":
     parser.add_argument("crops", type=int)
     parser.add_argument("--scale", type=float, default=6 / 9)
     parser.add_argument("--first", action="store_true")
+    parser.add_argument("--backbone", choices=BACKBONES, default="small")
     main(*vars(parser.parse_args()).values())

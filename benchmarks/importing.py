@@ -17,6 +17,7 @@ from harness import SPRED, read_manifest, seconds
 from PIL import Image
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
+SIZES = 10_000, 100_000
 
 
 def run(home: Path, *arguments: str | Path) -> tuple[float, float]:
@@ -64,6 +65,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", type=Path)
     given = parser.parse_args().manifest
-    for size in (10_000, 100_000):
+    for size in SIZES:
         with tempfile.TemporaryDirectory(dir=given.parent.parent) as scratch:
             measure(given, size, Path(scratch))

@@ -34,6 +34,18 @@ PAGES = (
     *("search", "label", "contradictions", "identities", "identities?containing=nobody"),
     *("identities/one?site=default&name=h1", "updates", "releases", "batches", "cameras", "audit"),
 )
+COMMANDS = (
+    "--help",
+    "query crops/0.jpg",
+    "ingest crops --camera c",
+    "labels import labels.csv",
+    "labels export",
+    "batches list",
+    "releases list",
+    "releases promote {twin}",
+    "releases rollback",
+    "erase --crop 4 --yes",
+)
 Figures = Iterator[tuple[str, float]]
 
 
@@ -101,18 +113,7 @@ def by_command(installation: Installation, images: list[bytes], twin: int) -> Fi
     for number, image in enumerate(images[:UPLOADS]):
         (folder / f"{number}.jpg").write_bytes(image)
     folder.with_name("labels.csv").write_bytes(sheet(installation, "c"))
-    for command in (
-        "--help",
-        "query crops/0.jpg",
-        "ingest crops --camera c",
-        "labels import labels.csv",
-        "labels export",
-        "batches list",
-        "releases list",
-        f"releases promote {twin}",
-        "releases rollback",
-        "erase --crop 4 --yes",
-    ):
+    for command in (command.format(twin=twin) for command in COMMANDS):
         run = partial(subprocess.run, cwd=folder.parent, check=True, stdout=subprocess.DEVNULL)
         yield command, seconds(partial(run, [SPRED, *command.split()]))
 

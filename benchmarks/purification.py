@@ -24,10 +24,10 @@ from spred_reid.trainer.methods.spred import purification
 from spred_reid.trainer.models.backbones import BACKBONES
 from spred_reid.trainer.models.network import Network
 
-SIZE = (196, 98)
+SCALE = 7 / 9  # as `quick` serves
 
 
-def main(folder: Path, labels: str, iterations: int, labels_alone: bool) -> None:
+def main(folder: Path, labels: str, iterations: int, labels_alone: bool, backbone: str) -> None:
     crops, named = Dataset(folder).part("train"), Dataset(folder).labels(labels)
     truth, cameras = numbered(crops)
     labelled = np.array([crop.file in named for crop in crops])
@@ -50,10 +50,10 @@ def main(folder: Path, labels: str, iterations: int, labels_alone: bool) -> None
             workspace.image(row).symlink_to(folder.resolve() / crops[row].file)
         told = cameras[rows].tolist(), np.where(labelled, truth, UNKNOWN)[rows].tolist()
         options = {"effort": "quick", "iterations": iterations, "danet_iterations": 0}
-        job = Job(rows, rows, *told, [False] * len(rows), "small", recipe="spred", **options)
+        job = Job(rows, rows, *told, [False] * len(rows), backbone, recipe="spred", **options)
         workspace.write_job(job)
         Step(workspace, lambda *_: None, print).learn()
-        network = Network.load(BACKBONES["small"], workspace.learned)
+        network = Network.load(BACKBONES[backbone], workspace.learned)
 
     print(f"mAP {score(network, Dataset(folder)):.1f}")
 
@@ -61,9 +61,8 @@ def main(folder: Path, labels: str, iterations: int, labels_alone: bool) -> None
 def score(network: Network, dataset: Dataset) -> float:
     queries = dataset.part("query")
     crops = queries + dataset.part("gallery")
-    pictures = TrackDataset(
-        [[dataset.folder / crop.file] for crop in crops], SIZE, torch.device("cpu")
-    )
+    files = [[dataset.folder / crop.file] for crop in crops]
+    pictures = TrackDataset(files, network.backbone.size(SCALE), torch.device("cpu"))
     pooled = pictures.embed(network.pool, lambda _: None).numpy()
     asks = np.arange(len(crops)) < len(queries)
     # The inner product of (q, 1) and (g, -|g|^2 / 2) ranks as Euclidean distance does.
@@ -84,4 +83,5 @@ if __name__ == "__main__":
     parser.add_argument("labels")
     parser.add_argument("--iterations", type=int, default=700)
     parser.add_argument("--labels-alone", action="store_true")
+    parser.add_argument("--backbone", choices=BACKBONES, default="small")
     main(*vars(parser.parse_args()).values())

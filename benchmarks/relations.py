@@ -2,7 +2,7 @@
 
     python benchmarks/relations.py DATASET LABELS CHECKPOINT
 
-CHECKPOINT is a `small` release trained with `quick`; the labels are DATASET's labels-LABELS.csv. A
+CHECKPOINT is a release trained with `quick`; the labels are DATASET's labels-LABELS.csv. A
 link is right when the two crops that an annotator would be shown are one person. Those that join
 two clusters are counted apart, as they are the ones that training could gain from.
 """
@@ -11,9 +11,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from spred_reid.formats.datasets import Dataset
-from spred_reid.trainer import hardware
 from spred_reid.trainer.active_learning.suggestions import Groups
 from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.job import UNKNOWN, Job
@@ -22,11 +22,11 @@ from spred_reid.trainer.models.network import Network
 from spred_reid.trainer.pseudo_labels import assignment
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
 
-SIZE = (196, 98)
+SCALE = 7 / 9  # as `quick` serves
 
 
-def main(folder: Path, labels: str, checkpoint: Path) -> None:
-    dataset, device = Dataset(folder), hardware.choose_device("auto")
+def main(folder: Path, labels: str, checkpoint: Path, backbone: str) -> None:
+    dataset, device = Dataset(folder), torch.device("cuda" if torch.cuda.is_available() else "cpu")
     crops, labelled = dataset.part("train"), dataset.labels(labels)
     truth = np.unique([crop.identity for crop in crops], return_inverse=True)[1]
     rows = list(range(len(crops)))
@@ -36,15 +36,12 @@ def main(folder: Path, labels: str, checkpoint: Path) -> None:
         camera_ids=np.unique([crop.camera for crop in crops], return_inverse=True)[1].tolist(),
         person_ids=np.where([crop.file in labelled for crop in crops], truth, UNKNOWN).tolist(),
         held_out=[False] * len(crops),
-        backbone="small",
+        backbone=backbone,
     )
-    constraints, network = (
-        Constraints.of(job),
-        Network.load(BACKBONES["small"], checkpoint).to(device),
-    )
-    features = TrackDataset([[folder / c.file] for c in crops], SIZE, device).embed(
-        network, lambda _: 0
-    )
+    constraints = Constraints.of(job)
+    network = Network.load(BACKBONES[backbone], checkpoint).to(device)
+    files, size = [[folder / crop.file] for crop in crops], network.backbone.size(SCALE)
+    features = TrackDataset(files, size, device).embed(network, lambda _: 0)
     classes = assignment.from_clusters(features, constraints, constraints.labels, passes=2)
     clusters = np.where(constraints.labels == UNKNOWN, classes, UNKNOWN)
     groups = Groups.of(features, clusters, constraints.labels, constraints.camera_ids)
@@ -69,4 +66,5 @@ if __name__ == "__main__":
     parser.add_argument("dataset", type=Path)
     parser.add_argument("labels")
     parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--backbone", choices=BACKBONES, default="small")
     main(*vars(parser.parse_args()).values())

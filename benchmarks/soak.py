@@ -16,11 +16,11 @@ from harness import read_images, spred_server
 from synthetic import add_twin, copied_home
 
 SAMPLES = 10
+QUERY_PAUSE, UPLOAD_PAUSE, SWAP_PAUSE = 0.3, 3, 25  # seconds
 
 
 def main(manifest: Path, minutes: float) -> None:
     images, answers, memory = cycle(read_images(manifest, 300)), Counter(), []
-    end = time.monotonic() + 60 * minutes
 
     def send(kind: str, method: str, path: str, **request: object) -> dict:
         response = server.client.request(method, path, **request)
@@ -57,7 +57,13 @@ def main(manifest: Path, minutes: float) -> None:
     with copied_home() as installation:
         os.environ["SPRED_HOME"], twin = str(installation.settings.home), add_twin(installation)
         with spred_server() as server, ThreadPoolExecutor(4) as pool:
-            pauses = {query: 0.3, upload_and_erase: 3, swap: 25, weigh: 60 * minutes / SAMPLES}
+            end = time.monotonic() + 60 * minutes
+            pauses = {
+                query: QUERY_PAUSE,
+                upload_and_erase: UPLOAD_PAUSE,
+                swap: SWAP_PAUSE,
+                weigh: 60 * minutes / SAMPLES,
+            }
             list(pool.map(repeat, pauses, pauses.values()))
     print("answers:", dict(answers))
     print("memory, MB:", *memory)

@@ -1,4 +1,4 @@
-"""Score a checkpoint of `small` in torch float32 by brute force: what serving may lose against.
+"""Score a checkpoint in torch float32 by brute force: what serving may lose against.
 
 python benchmarks/unserved.py QUERY.csv GALLERY.csv release.safetensors
 """
@@ -17,9 +17,9 @@ from spred_reid.trainer.models.network import Network
 
 
 @torch.no_grad()
-def main(query: Path, gallery: Path, checkpoint: Path, scale: float) -> None:
+def main(query: Path, gallery: Path, checkpoint: Path, scale: float, backbone: str) -> None:
     rows = [row | {"from": path} for path in (query, gallery) for row in read_manifest(path)]
-    network = Network.load(BACKBONES["small"], checkpoint)
+    network = Network.load(BACKBONES[backbone], checkpoint)
     files = [[row["from"].parent / row["file"]] for row in rows]
     pictures = TrackDataset(files, network.backbone.size(scale), torch.device("cpu"))
     features = pictures.embed(network, lambda _: None)
@@ -41,4 +41,5 @@ if __name__ == "__main__":
     parser.add_argument(
         "--scale", type=float, default=7 / 9, help="As `quick` serves; `full` is 1."
     )
+    parser.add_argument("--backbone", choices=BACKBONES, default="small")
     main(*vars(parser.parse_args()).values())

@@ -35,7 +35,8 @@ def production(request, tmp_path, monkeypatch):
         }
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{address}")
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "test")  # Otherwise a client would look for some elsewhere.
         if request.param == "file":
             Path("spred.toml").write_text("".join(f'{k} = "{v}"\n' for k, v in settings.items()))
         else:
