@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import func, insert, literal, select
 
-from spred_reid.catalog import batches, embeddings, labels, pairs, questions, releases, tables
+from spred_reid.catalog import batches, embeddings, pairs, questions, releases, statements, tables
 from spred_reid.catalog.cameras import find_or_add
 from spred_reid.catalog.database import read_head
 from spred_reid.catalog.labels import Why
@@ -92,9 +92,9 @@ def grow(installation: Installation, crops: int) -> None:
             embeddings.mark_complete(connection, release_id, rows[-1]["id"])
             ids = [row["id"] for row in rows[:600]]
             named = [(crop_id, f"p{(crop_id - first) // 4}-{day}") for crop_id in ids[:400]]
-            labels.append(connection, named, Why("synthetic"))
+            statements.label(connection, named, Why("synthetic"))
             same = [(a, b, True) for (a, one), (b, other) in pairwise(named) if one == other]
-            pairs.append(connection, same, "synthetic")
+            pairs.append(connection, same, Why("synthetic"))
             asks = [(crop_id, crop_id + 1, "random") for crop_id in ids[400::2]]
             questions.replace(connection, release_id, asks)
 

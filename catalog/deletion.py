@@ -7,6 +7,7 @@ from itertools import batched
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, tuple_, update
 
+from spred_reid.catalog import labels as labelling
 from spred_reid.catalog import packs
 from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.journal import Erasure
@@ -73,6 +74,7 @@ def remove(connection: Connection, crop_ids: Sequence[int]) -> None:
         return
     track_ids = {track_id for *_, track_id in rows if track_id}
     _hand_over(connection, crop_ids, track_ids)
+    _keep_together(connection, crop_ids)
     theirs = select(release_crops.c.release_id, release_crops.c.anchor)
     theirs = theirs.where(release_crops.c.crop_id.in_(crop_ids))
     connection.execute(
@@ -118,6 +120,14 @@ def erased_through(connection: Connection) -> int:
 
 def mark_erased(connection: Connection, through: int) -> None:
     connection.execute(update(head).values(erased_through=through))
+
+
+def _keep_together(connection: Connection, crop_ids: Sequence[int]) -> None:
+    """Pairs go with their crops, and the people whom they put together must not fall apart."""
+    for end in (pairs.c.first_id, pairs.c.second_id):
+        paired = connection.scalars(select(end).where(end.in_(crop_ids), pairs.c.stands)).all()
+        found = labelling.standing(connection, paired).values()
+        labelling.vouch(connection, {track.identity_id for track in found if track.identity_id})
 
 
 def _hand_over(connection: Connection, crop_ids: Sequence[int], track_ids: Collection[int]) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Select, exists, func, insert, select, update
 from spred_reid.catalog import labels as labelling
 from spred_reid.catalog import scope
 from spred_reid.catalog.batches import TRAINABLE
-from spred_reid.catalog.labels import CURRENT
+from spred_reid.catalog.labels import CURRENT, LABELLED
 from spred_reid.catalog.tables import batches, crops, identities, labels, renames, sites
 from spred_reid.common.errors import ConflictError, NotFoundError
 
@@ -45,9 +45,8 @@ _IDENTITIES = select(
     identities.c.automatic,
     identities.c.held_out,
 ).join(sites)
-_LABELLED = labels.join(crops, crops.c.id == labels.c.crop_id)
 _ITS = (labels.c.identity_id == identities.c.id) & (labels.c.id == CURRENT)
-_IN_USE = exists().select_from(_LABELLED).where(_ITS)
+_IN_USE = exists().select_from(LABELLED).where(_ITS)
 
 
 def get(connection: Connection, site: str, name: str) -> Identity:
@@ -82,7 +81,7 @@ def page(
 def members(connection: Connection, ids: Collection[int]) -> dict[int, list[tuple[int, int]]]:
     """For each identity, the (crop id, camera id) that is labelled of each of its tracks."""
     found: dict[int, list[tuple[int, int]]] = {identity_id: [] for identity_id in ids}
-    query = select(labels.c.identity_id, crops.c.id, crops.c.camera_id).select_from(_LABELLED)
+    query = select(labels.c.identity_id, crops.c.id, crops.c.camera_id).select_from(LABELLED)
     query = query.where(labels.c.identity_id.in_(ids), labels.c.id == CURRENT)
     for identity_id, crop_id, camera_id in connection.execute(query.order_by(crops.c.id)):
         found[identity_id].append((crop_id, camera_id))
@@ -93,7 +92,7 @@ def held_out_counts(connection: Connection) -> dict[str, tuple[int, int]]:
     """For each site: the held-out people in batches that train, and those in two cameras."""
     seen_by: Select[int] = (
         select(func.count(crops.c.camera_id.distinct()))
-        .select_from(_LABELLED.join(batches))
+        .select_from(LABELLED.join(batches))
         .where(_ITS, TRAINABLE)
     )
     query = select(sites.c.name, seen_by.scalar_subquery()).join_from(identities, sites)
@@ -118,6 +117,12 @@ def add(connection: Connection, site_id: int, name: str | None = None, **values:
     return name
 
 
+def add_unnamed(connection: Connection, site_id: int) -> int:
+    """Make a new identity with an automatic name, and give its id."""
+    query = select(identities.c.id).filter_by(site_id=site_id, name=add(connection, site_id))
+    return int(connection.execute(query).scalar_one())
+
+
 def rename(connection: Connection, identity: Identity, name: str, author: str) -> None:
     if name != identity.name:
         _free(connection, identity.site_id, name)
@@ -126,17 +131,9 @@ def rename(connection: Connection, identity: Identity, name: str, author: str) -
         connection.execute(insert(renames).values(**values, author=author))
 
 
-def merge(connection: Connection, source: Identity, target: Identity, why: labelling.Why) -> None:
-    """Whoever the gates have judged by must never train, so either being held out holds both."""
-    moving = [(crop_id, target.name) for crop_id, _ in members(connection, [source.id])[source.id]]
-    labelling.append(connection, moving, why)
-    _change(connection, target.id, held_out=source.held_out or target.held_out)
-
-
-def join(connection: Connection, both: Collection[Identity], why: labelling.Why) -> None:
-    """Merge two under a name that someone chose, or else under the older."""
-    target, source = sorted(both, key=lambda who: (who.automatic, who.id))
-    merge(connection, source, target, why)
+def hold_out(connection: Connection, ids: Collection[int]) -> None:
+    for identity_id in ids:
+        _change(connection, identity_id, held_out=True)
 
 
 def history(connection: Connection, identity: Identity, limit: int) -> list[Change]:

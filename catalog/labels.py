@@ -1,13 +1,17 @@
-"""Statements that a crop shows an identity. They are only ever appended."""
+"""Who each track shows, as a history of labels in which the latest stands."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import batched
 from typing import Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, func, insert, select
+from sqlalchemy import ColumnElement, Connection, FromClause, exists, func, insert, select, update
 
 from spred_reid.catalog import scope
+from spred_reid.catalog.database import PER_STATEMENT
+from spred_reid.catalog.grouping import Name
 from spred_reid.catalog.tables import batches, crops, filenames, identities, labels, sites
+from spred_reid.catalog.tracks import track_key
 from spred_reid.common import names
 
 HELD_OUT_SHARE = 0.15
@@ -19,7 +23,24 @@ Cause = Literal["label", "answer", "undo", "merge", "split", "removal", "settlin
 class Why(NamedTuple):
     author: str
     cause: Cause = "label"
-    pair_id: int | None = None
+
+
+class Standing(NamedTuple):
+    """A crop, and the label that stands for its track."""
+
+    crop_id: int
+    key: int
+    site_id: int
+    label_id: int | None
+    identity_id: int | None
+    automatic: bool
+    held_out: bool
+    stated_id: int | None
+    stated_automatic: bool
+
+    @property
+    def stated(self) -> Name | None:
+        return Name(self.stated_automatic, self.stated_id) if self.stated_id else None
 
 
 def current_for(crop: FromClause) -> ColumnElement[int]:
@@ -33,6 +54,24 @@ def current_for(crop: FromClause) -> ColumnElement[int]:
 
 
 CURRENT = current_for(crops)
+LABELLED = labels.join(crops, crops.c.id == labels.c.crop_id)
+_STATED = identities.alias("stated")
+_STANDING = select(
+    crops.c.id,
+    track_key(crops),
+    batches.c.site_id,
+    labels.c.id,
+    identities.c.id,
+    identities.c.automatic.is_(True),
+    identities.c.held_out.is_(True),
+    _STATED.c.id,
+    _STATED.c.automatic.is_(True),
+).select_from(
+    crops.join(batches)
+    .outerjoin(labels, labels.c.id == CURRENT)
+    .outerjoin(identities, identities.c.id == labels.c.identity_id)
+    .outerjoin(_STATED, _STATED.c.id == labels.c.stated_id)
+)
 
 
 def identity_id(connection: Connection, site_id: int, name: str) -> int | None:
@@ -58,77 +97,105 @@ def _identity_ids(connection: Connection, site_id: int, wanted: Collection[str])
     return dict(connection.execute(query.where(identities.c.name.in_(wanted))).all())
 
 
-def append(
-    connection: Connection,
-    statements: Sequence[tuple[int, str | None]],
-    why: Why,
-    *,
-    overrule: bool = True,
-) -> set[int]:
-    """Record (crop id, identity) statements, and return the ids of the crops that exist.
+def standing(connection: Connection, crop_ids: Collection[int]) -> dict[int, Standing]:
+    """Return what stands for those of the crops that exist."""
+    query = scope.by_site(connection, _STANDING, batches.c.site_id)
+    return {
+        row[0]: Standing(*row)
+        for chunk in batched(crop_ids, PER_STATEMENT)
+        for row in connection.execute(query.where(crops.c.id.in_(chunk)))
+    }
 
-    What already stands is not recorded again, so a retry changes nothing. Without `overrule`,
-    any earlier statement about a crop or its track is left standing.
+
+def give(
+    connection: Connection, wanted: Sequence[tuple[Standing, str | None]], why: Why
+) -> set[int]:
+    """Record that tracks show these identities, which are made if need be. A retry adds nothing.
+
+    Return the crops that were given an automatic name, which an answer may yet replace.
     """
-    query = (
-        select(
-            crops.c.id,
-            crops.c.track_id,
-            batches.c.site_id,
-            labels.c.id.label("label_id"),
-            labels.c.identity_id,
-            identities.c.name.label("identity"),
-        )
-        .select_from(crops.join(batches).outerjoin(labels, labels.c.id == CURRENT))
-        .outerjoin(identities, identities.c.id == labels.c.identity_id)
-        .where(crops.c.id.in_({crop_id for crop_id, _ in statements}))
-    )
-    found = {
-        crop.id: crop
-        for crop in connection.execute(scope.by_site(connection, query, batches.c.site_id))
-    }
-    latest = {
-        (crop.track_id, None if crop.track_id else crop.id): (crop, identity)
-        for crop_id, identity in statements
-        if (crop := found.get(crop_id))
-    }
-    news = [
-        (crop, identity)
-        for crop, identity in latest.values()
-        if identity != crop.identity and (overrule or crop.label_id is None)
-    ]
-    people = {}
-    for site_id in {crop.site_id for crop, _ in news}:
-        wanted = dict.fromkeys(who for crop, who in news if who and crop.site_id == site_id)
-        known = _identity_ids(connection, site_id, list(wanted))
-        add_identities(connection, site_id, [name for name in wanted if name not in known])
-        people[site_id] = _identity_ids(connection, site_id, list(wanted))
+    ids: dict[tuple[int, str | None], int] = {}
+    for site_id in {track.site_id for track, _ in wanted}:
+        named = dict.fromkeys(who for track, who in wanted if who and track.site_id == site_id)
+        known = _identity_ids(connection, site_id, list(named))
+        add_identities(connection, site_id, [name for name in named if name not in known])
+        ids |= {(site_id, n): i for n, i in _identity_ids(connection, site_id, list(named)).items()}
+    query = select(identities.c.id).where(identities.c.id.in_(ids.values()), identities.c.automatic)
+    # An automatic name means no more than the tracks that have it now.
+    vouch(connection, automatic := set(connection.scalars(query)))
+    given = [(track, ids.get((track.site_id, who))) for track, who in wanted]
+    confirmed = [t.label_id for t, who in given if who == t.identity_id and who != t.stated_id]
+    for chunk in batched(confirmed, PER_STATEMENT):
+        _confirm(connection, labels.c.id.in_(chunk))
+    write(connection, [(track, who, who) for track, who in given if who != track.identity_id], why)
+    return {track.crop_id for track, who in given if who in automatic}
+
+
+def write(
+    connection: Connection, changes: Sequence[tuple[Standing, int | None, int | None]], why: Why
+) -> None:
+    """Append a label for each (track, identity id, id of the identity that someone gave it)."""
     rows = [
         {
-            "crop_id": crop.id,
-            "track_id": crop.track_id,
-            "identity_id": people[crop.site_id][identity] if identity else None,
-            "previous_id": crop.identity_id,
+            "crop_id": track.crop_id,
+            "track_id": track.key if track.key > 0 else None,
+            "identity_id": who,
+            "stated_id": stated,
+            "previous_id": track.identity_id,
             **why._asdict(),
         }
-        for crop, identity in news
+        for track, who, stated in changes
     ]
     if rows:
         connection.execute(insert(labels), rows)
-    return set(found)
 
 
-def before(connection: Connection, pair_id: int) -> list[tuple[int, str | None]]:
-    """The statements that would undo an answer's labels, where nobody has changed them since."""
-    latest = labels.alias("latest")
-    query = (
-        select(crops.c.id, identities.c.name)
-        .join_from(labels, crops, crops.c.id == labels.c.crop_id)
-        .join(latest, latest.c.id == CURRENT)
-        .outerjoin(identities, identities.c.id == labels.c.previous_id)
-        .where(labels.c.pair_id == pair_id, labels.c.identity_id == latest.c.identity_id)
+def vouch(connection: Connection, identity_ids: Collection[int]) -> None:
+    """Let these identities keep the tracks that they have, whatever becomes of the answers."""
+    for chunk in batched(identity_ids, PER_STATEMENT):
+        _confirm(connection, labels.c.identity_id.in_(chunk))
+
+
+def _confirm(connection: Connection, which: ColumnElement[bool]) -> None:
+    query = update(labels).where(which, labels.c.stated_id.is_distinct_from(labels.c.identity_id))
+    connection.execute(query.values(stated_id=labels.c.identity_id))
+
+
+def crops_of(connection: Connection, identity_ids: Collection[int]) -> set[int]:
+    """Return a crop of each track that has one of these identities, or was given one."""
+    query = select(crops.c.id).select_from(LABELLED).where(labels.c.id == CURRENT)
+    return {
+        crop_id
+        for chunk in batched(identity_ids, PER_STATEMENT)
+        for column in (labels.c.identity_id, labels.c.stated_id)
+        for crop_id in connection.scalars(query.where(column.in_(chunk)))
+    }
+
+
+def vacant_names(connection: Connection, tracks: Collection[Standing]) -> list[tuple[int, int]]:
+    """Return (track key, identity id) for automatic names that they had and no track has now.
+
+    The most recent come first.
+    """
+    past, crop = labels.alias("past"), crops.alias("past_crop")
+    in_use = (
+        exists().select_from(LABELLED).where(column == identities.c.id, labels.c.id == CURRENT)
+        for column in (labels.c.identity_id, labels.c.stated_id)
     )
-    return [(crop_id, name) for crop_id, name in connection.execute(query)]
+    query = (
+        select(past.c.id, track_key(crop), identities.c.id)
+        .select_from(past.join(crop, crop.c.id == past.c.crop_id))
+        .join(identities, identities.c.id == past.c.identity_id)
+        .where(identities.c.automatic, *(~used for used in in_use))
+    )
+    rows = [
+        tuple(row)
+        for chunk in batched((track.key for track in tracks), PER_STATEMENT)
+        for row in connection.execute(
+            query.where(past.c.track_id.in_(chunk) | past.c.crop_id.in_([-key for key in chunk]))
+        )
+    ]
+    return [(key, who) for _, key, who in sorted(rows, reverse=True)]
 
 
 def crops_named(
@@ -160,7 +227,7 @@ def current(connection: Connection) -> Iterator[Sequence[object]]:
             labels.c.author,
             labels.c.created_at,
         )
-        .select_from(labels.join(crops, crops.c.id == labels.c.crop_id).join(batches).join(sites))
+        .select_from(LABELLED.join(batches).join(sites))
         .join(identities, identities.c.id == labels.c.identity_id)
         .where(labels.c.id == CURRENT)
         .order_by(labels.c.id)

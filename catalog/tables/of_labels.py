@@ -9,6 +9,7 @@ from sqlalchemy import (
     Index,
     Text,
     UniqueConstraint,
+    false,
 )
 
 from spred_reid.catalog.tables.base import ID, Instant, entity, link
@@ -30,7 +31,7 @@ renames = entity(
     Column("author", Text, nullable=False),
 )
 
-# Append-only. The latest row for a track, or for a crop that has none, stands.
+# The latest row for a track, or for a crop that has none, stands. Only `stated_id` ever changes.
 labels = entity(
     "labels",
     link("crop_id", "crops", index=True),
@@ -38,19 +39,22 @@ labels = entity(
     link("identity_id", "identities", optional=True, index=True),  # null withdraws the label
     Column("previous_id", ID, ForeignKey("identities.id", ondelete="SET NULL"), index=True),
     Column("cause", Text, nullable=False),
-    Column("pair_id", ID, index=True),  # the answer that made it
+    Column("stated_id", ID, index=True),  # the identity that someone gave it, apart from answers
     Column("author", Text, nullable=False),
 )
 
-# The latest row for two tracks stands. Only that mark ever changes.
+# Of the rows for two tracks that are not undone, the latest stands, with those just before it that
+# agree. Only those two marks ever change.
 pairs = entity(
     "pairs",
     link("first_id", "crops", index=True),
     link("second_id", "crops", index=True),
     Column("low", BigInteger, nullable=False),  # the crops' sightings, in order
-    Column("high", BigInteger, nullable=False),
+    Column("high", BigInteger, nullable=False, index=True),
     Index(None, "low", "high"),
     Column("stands", Boolean, nullable=False, default=True),
+    Column("undone", Boolean, nullable=False, server_default=false()),
+    Column("cause", Text, nullable=False, server_default="label"),
     Column("same", Boolean),  # null is unsure, and withdraws an earlier answer
     Column("author", Text, nullable=False),
 )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import batches, cameras, crops, labels, packs
+from spred_reid.catalog import batches, cameras, crops, labels, packs, statements
 from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
 from spred_reid.common import names
@@ -126,7 +126,7 @@ class BatchWriter:
         if said:
             self._installation.record("labelled", crops=[crop_id for crop_id, _ in said])
             # A manifest sent again must not undo what an annotator has corrected since.
-            labels.append(connection, said, labels.Why(self._installation.actor), overrule=False)
+            statements.label(connection, said, labels.Why(self._installation.actor), overrule=False)
 
     def _unseen(self, arrivals: Sequence[Arrival]) -> dict[bytes, Arrival]:
         """By fingerprint."""

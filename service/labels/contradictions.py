@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from spred_reid.catalog import crops, identities, labels, pairs
+from spred_reid.catalog import crops, identities, pairs, statements
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.labels import Why
 from spred_reid.common.errors import NotFoundError
@@ -41,9 +41,10 @@ def settle(installation: Installation, pair_id: int, *, same: bool) -> None:
             raise NotFoundError(f"Contradiction {pair_id} is settled already. Take the next.")
         ends, why = (pair.first_id, pair.second_id), Why(installation.actor, "settling")
         installation.record("labelled", pairs=[(*ends, same)])
-        pairs.append(connection, [(*ends, same)], installation.actor)
         known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
         if same and len(known) == 2:
-            identities.join(connection, known, why)
+            target, source = sorted(known, key=lambda who: (who.automatic, who.id))
+            statements.merge(connection, source, target, why)
         elif not same and len(known) == 1:
-            labels.append(connection, [(pair.second_id, None)], why)
+            statements.label(connection, [(pair.second_id, None)], why)
+        statements.pair(connection, [(*ends, same)], why)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import crops, identities, labels, pairs
+from spred_reid.catalog import crop_sets, crops, identities, statements
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.identities import Change, Identity
 from spred_reid.catalog.labels import Why
@@ -68,19 +68,21 @@ def show(
 def rename(installation: Installation, site: str, name: str, new: str) -> Detail:
     new = names.clean(new, "identity")
     with installation.database.write() as connection:
-        identity = _get(connection, site, name)
-        identities.rename(connection, identity, new, installation.actor)
+        identity = _present(connection, site, name)
+        statements.rename(connection, identity, new, installation.actor)
         installation.record("labelled", renamed=identity.id)
     return show(installation, site, new)
 
 
 def merge(installation: Installation, site: str, name: str, into: str) -> Detail:
     with installation.database.write() as connection:
-        source, target = _get(connection, site, name), _get(connection, site, into)
+        source, target = _present(connection, site, name), _present(connection, site, into)
         if source == target:
             raise InvalidInputError(f"Both names are {source.name!r}. Name someone else.")
-        identities.merge(connection, source, target, Why(installation.actor, "merge"))
+        crop_id, _ = identities.members(connection, [target.id])[target.id][0]
+        statements.merge(connection, source, target, Why(installation.actor, "merge"))
         installation.record("labelled", merged=source.id, into=target.id)
+        into = _name_of(connection, crop_id)
     return show(installation, site, into)
 
 
@@ -91,22 +93,17 @@ def split(
     new = names.clean(new, "identity") if new else None
     with installation.database.write() as connection:
         source = _owner(connection, site, name, crop_ids)
-        new = identities.add(connection, source.site_id, new, held_out=source.held_out)
-        labels.append(
-            connection, [(crop_id, new) for crop_id in crop_ids], Why(installation.actor, "split")
-        )
-        # An automatic name alone would not tell the two apart.
-        if rest := identities.members(connection, [source.id])[source.id]:
-            pairs.append(connection, [(crop_ids[0], rest[0][0], False)], installation.actor)
+        statements.split(connection, source, crop_ids, new, installation.actor)
         installation.record("labelled", split=source.id, crops=crop_ids)
+        new = _name_of(connection, crop_ids[0])
     return show(installation, site, new)
 
 
 def remove(installation: Installation, site: str, name: str, crop_ids: Sequence[int]) -> Detail:
-    """Take some crops' tracks out of an identity. They stay stored, with no label."""
+    """Take some crops' tracks out of an identity. The answers that put them there are withdrawn."""
     with installation.database.write() as connection:
         _owner(connection, site, name, crop_ids)
-        labels.append(
+        statements.label(
             connection,
             [(crop_id, None) for crop_id in crop_ids],
             Why(installation.actor, "removal"),
@@ -117,6 +114,21 @@ def remove(installation: Installation, site: str, name: str, crop_ids: Sequence[
 
 def _get(connection: Connection, site: str, name: str) -> Identity:
     return identities.get(connection, names.clean(site, "site"), names.clean(name, "identity"))
+
+
+def _present(connection: Connection, site: str, name: str) -> Identity:
+    """Return an identity that has tracks. A stale page may name one that no longer does."""
+    identity = _get(connection, site, name)
+    if identities.members(connection, [identity.id])[identity.id]:
+        return identity
+    if heir := crop_sets.merged_into(connection, identity.id):
+        raise ConflictError(f"{identity.name!r} was merged into {heir!r}. Use that name.")
+    raise ConflictError(f"{identity.name!r} has no crops left. Name someone who has.")
+
+
+def _name_of(connection: Connection, crop_id: int) -> str:
+    """An automatic name that was just given yields to a chosen one that an answer links it to."""
+    return str(crops.describe(connection, [crop_id])[crop_id].identity)
 
 
 def _owner(connection: Connection, site: str, name: str, crop_ids: Sequence[int]) -> Identity:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection
 
 from spred_reid.catalog import batches, crops, labels
+from spred_reid.catalog import statements as stating
 from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.common import names
 from spred_reid.common.errors import InvalidInputError
@@ -173,7 +174,7 @@ def _record(
 ) -> int:
     """In one transaction. Gives how many of the crops were there."""
     with installation.database.write() as connection:
-        present = labels.append(
+        present = stating.label(
             connection, [said[1:] for said in resolved], labels.Why(installation.actor)
         )
         if present:

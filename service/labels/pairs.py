@@ -5,8 +5,9 @@ from itertools import batched
 
 from pydantic import BaseModel, StrictBool
 
-from spred_reid.catalog import crops, pairs, tracks
+from spred_reid.catalog import crops, statements, tracks
 from spred_reid.catalog.crops import Crop
+from spred_reid.catalog.labels import Why
 from spred_reid.catalog.suggestions import unsettled
 from spred_reid.service.crops.browse import CropId
 from spred_reid.service.installation import Installation
@@ -28,15 +29,15 @@ class Suggestion(BaseModel):
 
 def add_pairs(installation: Installation, rows: Mapping[int, object]) -> Labelled:
     """Record what should each be a `PairStatement`, keyed by the number to reject it under."""
-    statements, reasons = validate(PairStatement, rows)
-    for chunk in batched(statements.items(), 1000):
+    valid, reasons = validate(PairStatement, rows)
+    for chunk in batched(valid.items(), 1000):
         with installation.database.write() as connection:
             places = tracks.places(connection, {i for _, said in chunk for i in said.crop_ids})
             reasons |= {
                 row: fault for row, said in chunk if (fault := _fault(said.crop_ids, places))
             }
             sound = [(*said.crop_ids, said.same) for row, said in chunk if row not in reasons]
-            pairs.append(connection, sound, installation.actor)
+            statements.pair(connection, sound, Why(installation.actor))
             if sound:
                 installation.record("labelled", pairs=sound)
     return outcome(len(rows) - len(reasons), reasons)

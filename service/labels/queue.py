@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import crops, identities, labels, pairs, questions, tracks
+from spred_reid.catalog import crops, identities, pairs, questions, statements, tracks
 from spred_reid.catalog.crops import Crop
 from spred_reid.catalog.identities import Identity
 from spred_reid.catalog.labels import HELD_OUT_SHARE, Why
@@ -76,29 +76,20 @@ def answer(installation: Installation, question_id: int, given: Answer) -> None:
                 return
             raise ConflictError(f"Question {question.id} was answered otherwise. Undo that first.")
         installation.record("labelled", pairs=[(*ends, _SAME[given])])
-        pairs.append(connection, [(*ends, _SAME[given])], installation.actor)
+        statements.pair(connection, [(*ends, _SAME[given])], Why(installation.actor, "answer"))
         said = pairs.between(connection, *ends)
         pair_id = said.id if said else None
         questions.assign(connection, [question.id], installation.actor, pair_id)
-        if given == "same":
-            _name(connection, question, Why(installation.actor, "answer", pair_id))
 
 
 def undo(installation: Installation) -> Asked:
-    """Withdraw the annotator's latest answer, with the labels it made, and ask it again."""
+    """Withdraw the annotator's latest answer, with what followed from it, and ask it again."""
     with installation.database.write() as connection:
         question = questions.last_answered(connection, installation.actor)
         if question is None or question.pair_id is None:
             raise ConflictError("You have no answer to undo. Answer a question first.")
         installation.record("labelled", undo=[question.first_id, question.second_id])
-        said = pairs.between(connection, question.first_id, question.second_id)
-        if said and said.id == question.pair_id:
-            pairs.append(
-                connection, [(question.first_id, question.second_id, None)], installation.actor
-            )
-        labels.append(
-            connection, labels.before(connection, question.pair_id), Why(installation.actor, "undo")
-        )
+        statements.undo(connection, question.pair_id, installation.actor)
         questions.assign(connection, [question.id], installation.actor)
         return _show(connection, question)
 
@@ -119,18 +110,6 @@ def needs(installation: Installation) -> list[Need]:
         *(need("gates", site, scorable, least) for site, (_, scorable) in counts.items()),
         need("calibration", None, paired, MIN_PEOPLE),
     ]
-
-
-def _name(connection: Connection, question: Question, why: Why) -> None:
-    """Give both tracks one identity. Where that would overrule someone, a contradiction is left."""
-    ends = [question.first_id, question.second_id]
-    known = {who for crop_id in ends if (who := identities.of_crop(connection, crop_id))}
-    if len(known) < 2:
-        site_id = tracks.places(connection, ends)[ends[0]].site_id
-        name = known.pop().name if known else identities.add(connection, site_id)
-        labels.append(connection, [(crop_id, name) for crop_id in ends], why)
-    elif not _are_told_apart(connection, *known):
-        identities.join(connection, known, why)
 
 
 def _are_told_apart(connection: Connection, one: Identity, other: Identity) -> bool:

@@ -7,33 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
-from spred_reid.catalog import pairs, questions, releases, tables, updates
+from spred_reid.catalog import pairs, questions, tables
 from spred_reid.common.errors import ConflictError
 from spred_reid.service.crops import browse
 from spred_reid.service.labels import contradictions, identities, labelling, queue
 from spred_reid.service.updates import selection, trainer_process
-from support import noise, put
 
 CROPS = range(1, 9)
-
-
-@pytest.fixture
-def installation(anywhere):
-    """Eight crops, each from a camera of its own, and a release to hang questions on."""
-    for crop_id in CROPS:
-        put(anywhere, {"a.png": noise(crop_id)}, camera=f"c{crop_id}")
-    with anywhere.database.write() as connection:
-        blank = {
-            c.name: c.type.python_type()
-            for c in tables.releases.c
-            if not c.nullable
-            and c.name not in {"id", "created_at"}
-            and not isinstance(c.type, tables.JSON)
-        }
-        blank |= {c.name: [] for c in tables.releases.c if isinstance(c.type, tables.JSON)}
-        blank["update_id"] = updates.enqueue(connection, {}, None, claimed=True)
-        releases.add(connection, [], releases.Known(0, 0), **blank)
-    return anywhere
 
 
 def pose(installation, *ends):
