@@ -24,6 +24,23 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("SPRED_")]:
     del os.environ[name]  # a developer's own installation must stay out of reach
 
+# These start real processes or train. Elsewhere, such a test says so with the marker.
+SLOW_PLACES = [
+    "app/test_cli.py",
+    "benchmarks",
+    "client",
+    "end_to_end",
+    "service/updates/test_big_nights.py",
+    "service/updates/test_recipes.py",
+]
+SLOW_FIXTURES = {"station", "resnet_weights"}  # `retrained` has learned the station.
+
+
+def pytest_itemcollected(item):
+    in_slow_place = any(item.path.is_relative_to(Path(__file__).parent / p) for p in SLOW_PLACES)
+    if in_slow_place or SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory, worker_id):

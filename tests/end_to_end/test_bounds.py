@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx2
-import pytest
 import uvicorn
 from PIL import Image
 from starlette.requests import Request
@@ -23,7 +22,6 @@ from spred_reid.app import connections
 from spred_reid.service.access import api_keys
 from support import COMMAND, encode, free_port, running, stored, wait_for
 
-pytestmark = pytest.mark.slow
 PATIENCE = 120  # seconds, which only keeps a failure from hanging
 FORM = "Content-Type: multipart/form-data; boundary=x\r\nContent-Length: 100000\r\n\r\n--x\r\n"
 

@@ -45,7 +45,6 @@ def production(request, tmp_path, monkeypatch):
         yield tmp_path / "production"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("production", ["environment", "file"], indirect=True)
 def test_a_child_process_sees_only_the_throwaway_installation(production):
     load = f"from {Settings.__module__} import Settings; print(Settings.load().model_dump_json())"
@@ -59,7 +58,6 @@ def test_a_child_process_sees_only_the_throwaway_installation(production):
     assert not folder.exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("production", ["file"], indirect=True)
 def test_the_demo_serves_from_stores_of_its_own(production):
     with running([*COMMAND, "demo"], free_port(), SPRED_DEVICE="cpu") as (process, client):

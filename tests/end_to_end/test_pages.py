@@ -153,7 +153,6 @@ def test_a_person_is_cropped_from_a_photo_found_and_exported(trained, street, si
         expect(tiles.first).to_be_visible()
 
 
-@pytest.mark.slow
 def test_a_photo_given_before_the_script_has_loaded_is_searched(trained, person, sign_in):
     with serving(trained) as (url, key):
         page, delayed = sign_in(url, key), []
@@ -164,7 +163,6 @@ def test_a_photo_given_before_the_script_has_loaded_is_searched(trained, person,
         expect(page.locator(".tile")).to_have_count(24)
 
 
-@pytest.mark.slow
 def test_erasing_takes_the_whole_of_the_person_shown_and_nobody_else(trained, street, sign_in):
     rows = rows_of(street / "gallery.csv")
     bystander, subject = rows[0], rows[-1]

@@ -14,7 +14,6 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 PATIENCE = 240_000  # milliseconds, only so that a failure does not hang
 
 
-@pytest.mark.slow
 def test_a_rollback_from_a_stale_page_is_refused(retrained):
     program = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     with retrained.database.write() as connection:
