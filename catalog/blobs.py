@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -74,11 +74,12 @@ class Blobs:
     def get_parts(self, key: str, spans: Collection[tuple[int, int]]) -> list[bytes]:
         """Return the bytes at each (start, size) of a blob, as far as they are there."""
         starts, sizes = zip(*spans, strict=True)
-        try:
-            return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
-        except BaseError, OSError:  # If it is not just gone or cut short, `get` fails too.
-            whole = self.get(key) or b""
-            return [whole[start : start + size] for start, size in spans]
+        with suppress(BaseError, OSError):  # If it is not just gone or cut short, `get` fails too.
+            # obstore joins nearby ranges into one request, and panics if the answer lacks one.
+            if not (self._remote and starts[1:]) or max(starts) < self._store.head(key)["size"]:
+                return list(map(bytes, self._store.get_ranges(key, starts=starts, lengths=sizes)))
+        whole = self.get(key) or b""
+        return [whole[start : start + size] for start, size in spans]
 
     def delete(self, key: str) -> None:
         with self._reached(), self._may_be_absent(key):

@@ -41,6 +41,7 @@ REMEDIES: dict[Role, str] = {
     "catalogue": "Put the right one back, or run `spred-reid restore BACKUP`.",
     "journal": "Run `spred-reid journal restore COPY` with its newest copy or the newest backup.",
 }
+_POOL_SECONDS = 30  # to wait for a free connection
 _HEAD = select(head.c.change, head.c.release_id, head.c.name)
 _SQLITE_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _SQLITE_OUTAGES = {
@@ -83,6 +84,7 @@ class Database:
             url if self.embedded else url.set(query={"connect_timeout": "10", **url.query}),
             poolclass=_Pool,
             pool_size=8,
+            pool_timeout=_POOL_SECONDS,
             # PostgreSQL allows 100 connections by default, and all processes share them.
             max_overflow=-1 if self.embedded else 12,
             pool_pre_ping=not self.embedded,

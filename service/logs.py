@@ -14,5 +14,6 @@ def configure_logs() -> None:
             structlog.processors.format_exc_info,
             structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
         ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        # The stream is looked up each time, since a progress bar replaces it while it shows.
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )

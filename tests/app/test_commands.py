@@ -14,7 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-import structlog
 import typer
 from sqlalchemy import update
 
@@ -50,9 +49,7 @@ def run(monkeypatch, capsys, tmp_path):
                 cli.main()
         return Done(exit.value.code, *capsys.readouterr())
 
-    logging = structlog.get_config()
-    yield run
-    structlog.configure(**logging)  # A command points the log at this test's captured stream.
+    return run
 
 
 def options_with_one_value(command, *path):

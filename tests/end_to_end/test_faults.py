@@ -154,7 +154,7 @@ def test_nothing_acknowledged_is_lost_and_nothing_erased_returns(retrained, pers
         wait_for(lambda: len(load.crops) + len(load.erased) > answers + 8 or working.done())
         return server
 
-    with ThreadPoolExecutor(1) as pool:
+    with client, ThreadPoolExecutor(1) as pool:
         working = pool.submit(load.keep_on, stop)
         server, updater, updater_dies = start_server(), start("update"), time.monotonic() + 3
         try:

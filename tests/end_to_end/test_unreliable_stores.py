@@ -99,7 +99,8 @@ def test_a_database_that_never_answers_is_given_up(tmp_path):
             open_installation(tmp_path, database_url=url)
 
 
-def test_a_process_keeps_to_its_share_of_the_databases_connections(cluster, tmp_path):
+def test_a_process_keeps_to_its_share_of_the_databases_connections(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("spred_reid.catalog.database._POOL_SECONDS", 0.1)
     database = open_installation(tmp_path, **cluster).database
     with ExitStack() as held:
         for _ in range(20):

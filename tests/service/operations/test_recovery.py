@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import structlog
+from sqlalchemy import text
 from typer.testing import CliRunner
 
 from spred_reid.app.api import create_app
@@ -52,9 +52,7 @@ class Ran(NamedTuple):
 def run(home, *arguments, **settings):
     settings |= {"home": home, "device": "cpu"}
     environment = {f"SPRED_{name.upper()}": str(value) for name, value in settings.items()}
-    logging = structlog.get_config()
     result = CliRunner().invoke(cli, list(map(str, arguments)), env=environment)
-    structlog.configure(**logging)  # The command sent the log to a stream that is now closed.
     if not isinstance(result.exception, ReidError | SystemExit | None):
         raise result.exception
     refusal = str(result.exception) if isinstance(result.exception, ReidError) else ""
@@ -162,13 +160,13 @@ def damage(place, store, way):
         (shutil.copytree if store == "blobs" else shutil.copy)(place / way / store, path)
 
 
-def obey(place, said):
+def obey(place, said, **stores):
     """Do the first thing that a message asks for, with real files for its placeholders."""
     if moved := re.search(r"[Mm]ove (/\S+) away", said):
         return shutil.move(moved[1], place / "moved-away")
     files = {"BACKUP": place / "backup.tar", "COPY": place / "journal-copy.db"}
     arguments = re.search(r"`spred-reid ([^`]+)`", said)[1].split()
-    ran = run(place / "home", *(files.get(argument, argument) for argument in arguments))
+    ran = run(place / "home", *(files.get(argument, argument) for argument in arguments), **stores)
     assert ran.succeeded, ran.said
     return None
 
@@ -204,6 +202,51 @@ def test_following_the_messages_brings_everything_back(place, store, way):
     assert not any(noise(1) in path.read_bytes() for path in home.glob("blobs/crops/*/*"))
     if (store, way) == ("blobs", "foreign"):
         assert files_in(place / "moved-away") == files
+
+
+def empty_database(installation):
+    with installation.database.begin() as connection:
+        connection.execute(text("DROP SCHEMA public CASCADE; CREATE SCHEMA public"))
+
+
+def drop_journal(installation):
+    with installation.journal.begin() as connection:
+        journal.metadata.drop_all(connection)
+
+
+def empty_bucket(installation):
+    for key in ["owner.json", *installation.blobs.listing()]:
+        installation.blobs.delete(key)
+
+
+def rot_bucket(installation):
+    for key in list(installation.blobs.listing()):
+        installation.blobs.put(key, b"rotten")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", [empty_database, drop_journal, empty_bucket, rot_bucket])
+def test_following_the_messages_brings_a_cluster_back(place, cluster, harm):
+    home = place / "home"
+    with opened(home) as embedded:
+        before, log = everything(embedded), audit_log(embedded)
+    assert run(home, "move", **cluster).succeeded
+    shutil.rmtree(home)
+    with opened(home, **cluster) as installation:
+        harm(installation)
+
+    diagnosis = run(home, "doctor", **cluster)
+    assert not diagnosis.succeeded
+    if harm is empty_database:  # The journal went with it, and the manual puts that back first.
+        assert run(home, "journal", "restore", place / "journal-copy.db", **cluster).succeeded
+    obey(place, diagnosis.said, **cluster)
+
+    diagnosis = run(home, "doctor", **cluster)
+    assert diagnosis.succeeded, diagnosis.said
+    with opened(home, **cluster) as installation:
+        assert everything(installation) == before
+        assert audit_log(installation)[: len(log)] == log
+        assert ask(installation, noise(2)).matches[0].crop_id == before["crops"][-1].crop_id
 
 
 @pytest.mark.parametrize("way", ["missing", "a bad page", "a bad first page", "stale"])

@@ -1,5 +1,4 @@
 import pytest
-import structlog
 from typer.testing import CliRunner
 
 from spred_reid.app.cli import cli
@@ -12,10 +11,6 @@ def command():
     def run(installation, *arguments, typed=None):
         settings = installation.settings.model_dump(include={"home", "retention_days"})
         environment = {f"SPRED_{k.upper()}": str(v) for k, v in settings.items() if v}
-        logging = structlog.get_config()
-        try:
-            return CliRunner().invoke(cli, arguments, input=typed, env=environment)
-        finally:
-            structlog.configure(**logging)  # The command pointed the log at a stream now closed.
+        return CliRunner().invoke(cli, arguments, input=typed, env=environment)
 
     return run
