@@ -22,7 +22,7 @@ def benchmark(
         list[Path] | None, typer.Option(help="A set to test on but not learn. May be repeated.")
     ] = None,
     label_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Of the crops; 0.1 unless given.")
+        float | None, typer.Option(min=0, max=1, help="The share of crops to label, by default 0.1.")
     ] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="NAME", help="Use labels-NAME.csv instead of a rate.")
