@@ -9,10 +9,12 @@ from typing import NamedTuple, Self
 from sqlalchemy import Connection, FromClause, Select, bindparam, exists, func, insert, select
 
 from spred_reid.catalog import scope
+from spred_reid.catalog import tracks as tracking
 from spred_reid.catalog.batches import SEARCHABLE, Batch
 from spred_reid.catalog.cameras import find_or_add
 from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.packs import Place
+from spred_reid.catalog.passes import Sighting, TrackName
 from spred_reid.catalog.tables import (
     batches,
     cameras,
@@ -35,9 +37,13 @@ class NewCrop(NamedTuple):
     camera: str
     """By the name that it first came under."""
     captured_at: datetime | None
-    track: str | None
+    track: TrackName | None
     fingerprint: bytes
     """Equal for duplicates: the same bytes from the same camera with the same time."""
+
+    @property
+    def sighting(self) -> Sighting | None:
+        return Sighting(self.camera, self.track, self.captured_at) if self.track else None
 
     @classmethod
     def of(
@@ -47,7 +53,7 @@ class NewCrop(NamedTuple):
         site: str,
         camera: str,
         time: datetime | None,
-        track: str | None,
+        track: TrackName | None,
     ) -> Self:
         source = f"{site}\n{camera}\n{time and time.timestamp()}"
         return cls(
@@ -106,16 +112,14 @@ def add(
     """Add crops that are not duplicates, and give their ids by fingerprint."""
     senders = dict.fromkeys(crop.camera for crop, _ in new)
     camera_ids = {name: find_or_add(connection, batch.site_id, name) for name in senders}
-    track_ids = _track_ids(
-        connection, batch, [(camera_ids[c.camera], c.track) for c, _ in new if c.track]
-    )
-    arrived = now()
+    arrived, sightings = now(), [seen for crop, _ in new if (seen := crop.sighting)]
+    track_ids = tracking.find_or_add(connection, batch.id, camera_ids, sightings, arrived)
     rows = [
         {
             "created_at": arrived,
             "batch_id": batch.id,
             "camera_id": camera_ids[crop.camera],
-            "track_id": track_ids[camera_ids[crop.camera], crop.track] if crop.track else None,
+            "track_id": track_ids[seen] if (seen := crop.sighting) else None,
             "file": crop.file,
             "captured_at": crop.captured_at,
             "digest": crop.digest,
@@ -133,23 +137,6 @@ def add(
     return dict(
         connection.execute(select(crops.c.fingerprint, crops.c.id).where(crops.c.id > newest)).all()
     )
-
-
-def _track_ids(
-    connection: Connection, batch: Batch, wanted: Sequence[tuple[int, str]]
-) -> dict[tuple[int, str], int]:
-    """By camera id and name, making those that are new."""
-    query = select(tracks.c.camera_id, tracks.c.name, tracks.c.id).where(
-        tracks.c.batch_id == batch.id,
-        tracks.c.camera_id.in_({camera_id for camera_id, _ in wanted}),
-        tracks.c.name.in_({name for _, name in wanted}),
-    )
-    known = {(camera_id, name) for camera_id, name, _ in connection.execute(query)}
-    if new := [key for key in dict.fromkeys(wanted) if key not in known]:
-        connection.execute(
-            insert(tracks), [{"batch_id": batch.id, "camera_id": c, "name": n} for c, n in new]
-        )
-    return {(camera_id, name): track_id for camera_id, name, track_id in connection.execute(query)}
 
 
 def add_filenames(connection: Connection, batch: Batch, named: set[tuple[int, str]]) -> None:

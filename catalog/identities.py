@@ -57,6 +57,13 @@ def get(connection: Connection, site: str, name: str) -> Identity:
     raise NotFoundError(f"Nobody at {site!r} is called {name!r}. GET /identities lists who is.")
 
 
+def named(connection: Connection, names: Collection[str]) -> list[Identity]:
+    """Return those who have a crop and one of these names, at any site."""
+    query = scope.by_site(connection, _IDENTITIES, sites.c.id).order_by(identities.c.id)
+    rows = connection.execute(query.where(identities.c.name.in_(names), _IN_USE))
+    return [Identity(*row) for row in rows]
+
+
 def of_crop(connection: Connection, crop_id: int) -> Identity | None:
     current = select(CURRENT).select_from(crops).where(crops.c.id == crop_id).scalar_subquery()
     query = _IDENTITIES.join(labels, labels.c.identity_id == identities.c.id)

@@ -1,5 +1,6 @@
 """Work out what a path or an upload holds, and hand it to the reader for that."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from spred_reid.formats import archives, folders
 from spred_reid.formats.boxes import annotations, mot
 from spred_reid.formats.boxes.cropping import Recording, cut
 from spred_reid.formats.boxes.frames import VIDEOS, Decode, Stills, Video
+from spred_reid.formats.boxes.regions import MAX_BYTES
 from spred_reid.formats.files import is_clutter, on_disk, suffix, walk
 from spred_reid.formats.records import Entry, File, Reading, Source, refusal
 from spred_reid.formats.sheets import manifests, sheets
@@ -135,9 +137,9 @@ def _recording(
         raise InvalidInputError(f"{boxes.name} needs its frames, or one video. Give them with it.")
     frames = Stills(stills, given.decode) if stills else Video(videos[0], opened)
     stated = (mot.frame_rate(file) for file in files if file.name.lower().endswith("seqinfo.ini"))
-    return Recording(
-        name, annotations.read(boxes, reading), frames, reading.fps or next(stated, None)
-    )
+    digest = hashlib.sha256(frames.digest + boxes.read(MAX_BYTES)).hexdigest()
+    fps = reading.fps or next(stated, None)
+    return Recording(name, annotations.read(boxes, reading), frames, fps, digest)
 
 
 def _under(root: str, files: Sequence[File]) -> list[File]:

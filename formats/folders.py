@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from spred_reid.formats.files import suffix
 from spred_reid.formats.records import Entry, File, Source, Split, refusal
+from spred_reid.formats.sheets.cells import unless_placeholder
 
 _MARKET: dict[str, Split] = {
     **dict.fromkeys(["bounding_box_train", "image_train"], "train"),
@@ -33,7 +34,7 @@ def by_folder(files: Sequence[File], field: str, *, packed: bool) -> Source:
     entries = []
     for file in files:
         name, *inside = file.name.split("/")[wrapped:]
-        camera, identity = (name, None) if field == "camera" else (None, name)
+        camera, identity = (name, None) if field == "camera" else (None, unless_placeholder(name))
         entries.append(Entry(file.name, file.read if inside else loose, camera, identity=identity))
     return Source.of(entries, f"a folder for each {field}")
 

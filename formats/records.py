@@ -64,6 +64,8 @@ class Entry:
     identity: str | None = None
     seconds_in: float | None = None
     """How long after the start of its recording it was captured."""
+    recording: str | None = None
+    """A digest of the pictures and boxes that it was cut from."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from fastapi.testclient import TestClient
 from filelock import FileLock
 from hypothesis import settings
 from safetensors.torch import save_file
+from typer.testing import CliRunner
 
 from spred_reid.app.api import create_app
+from spred_reid.app.cli import cli
 from spred_reid.app.demo.dataset import write_dataset
 from spred_reid.service.access import api_keys
 from support import open_installation, put_manifest, put_night, run_update, service
@@ -140,6 +142,18 @@ def trained(tmp_path, one_release):
 def retrained(tmp_path, two_releases):
     """Release 2, which learned a second site, has replaced it."""
     return open_installation(shutil.copytree(two_releases, tmp_path / "retrained"))
+
+
+@pytest.fixture
+def command():
+    """Give a function that runs a command in this process, where a test can set the clock."""
+
+    def run(installation, *arguments, typed=None):
+        settings = installation.settings.model_dump(include={"home", "retention_days"})
+        environment = {f"SPRED_{k.upper()}": str(v) for k, v in settings.items() if v}
+        return CliRunner().invoke(cli, arguments, input=typed, env=environment)
+
+    return run
 
 
 @pytest.fixture

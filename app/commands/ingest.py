@@ -67,7 +67,8 @@ def ingest(
     from spred_reid.service.storage.image_store import read_frame
 
     installation = terminal.open_installation()
-    defaults = Defaults(batch or batch_name_for(path, site), site, use, camera, captured_at)
+    name, origin = (batch, None) if batch else (batch_name_for(path, site), path)
+    defaults = Defaults(name, site, use, camera, captured_at, origin=origin)
     if watch:
         if dry_run or annotations:
             raise InvalidInputError("--watch takes neither --dry-run nor --annotations. Drop one.")

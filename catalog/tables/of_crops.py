@@ -9,7 +9,6 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
-    UniqueConstraint,
 )
 
 from spred_reid.catalog.tables.base import ID, Instant, entity, link, metadata
@@ -20,7 +19,8 @@ tracks = entity(
     link("batch_id", "batches"),
     link("camera_id", "cameras"),
     Column("name", Text, nullable=False),
-    UniqueConstraint("batch_id", "camera_id", "name"),
+    Column("source", Text),  # null if it dates from when a name alone made a track
+    Index(None, "batch_id", "camera_id", "name"),
 )
 
 crops = entity(

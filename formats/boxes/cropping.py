@@ -25,6 +25,8 @@ class Recording:
     annotations: Annotations
     frames: Stills | Video
     fps: float | None
+    digest: str
+    """Differs between recordings, and between two runs of a tracker, whatever their names."""
 
 
 def cut(recordings: Sequence[Recording], per_track: int, *, name_cameras: bool) -> Source:
@@ -74,7 +76,8 @@ def _entries(
                 yield Entry(file, refusal(f"Row {region.row}: {region.fault or missing}"))
             elif data := _encode(image, region.box):
                 track = region.track and scope + region.track
-                yield Entry(file, data.read, camera, None, track, region.identity, seconds)
+                who = region.identity
+                yield Entry(file, data.read, camera, None, track, who, seconds, recording.digest)
             else:
                 left_out["outside the frame, or too small"] += 1
 

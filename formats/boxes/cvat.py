@@ -8,6 +8,7 @@ from defusedxml.ElementTree import fromstring
 
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.boxes.regions import Annotations, Box, Region, identity_field, number
+from spred_reid.formats.sheets.cells import unless_placeholder
 
 _UNSET = {"", "__undefined__"}
 _PEOPLE = {"person", "pedestrian", "people", "human"}
@@ -38,7 +39,7 @@ def read(name: str, data: bytes, wanted: str | None, *, naming: bool) -> Annotat
         label = shape.get(_LABEL, owner.get(_LABEL, ""))
         said = {_LABEL: label} | {a.get("name", ""): a.text or "" for a in shape.iter("attribute")}
         who = said.get(field, "").strip() if field else ""
-        identity = None if who in _UNSET else who
+        identity = None if who in _UNSET else unless_placeholder(who)
         if shape.get("outside") == "1":
             left_out["marked outside"] += 1
         elif shape.tag not in {"box", "tag"} or (shape.tag == "tag" and not identity):
@@ -66,5 +67,5 @@ def _region(row: int, owner: Element, shape: Element, identity: str | None) -> R
             return Region(row, picture, fault="The box is rotated. Draw it upright.")
     except ValueError:
         return Region(row, picture, fault="Its frame or a corner is not a number. Export it again.")
-    track = owner.get("id") if owner.tag == "track" else None
+    track = unless_placeholder(owner.get("id")) if owner.tag == "track" else None
     return Region(row, picture, box, track, identity, 0.5 if shape.get("occluded") == "1" else 1)

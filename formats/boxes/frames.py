@@ -1,8 +1,9 @@
 """The pictures that boxes were drawn on: files, or the frames of a video."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from PIL import Image
@@ -15,6 +16,7 @@ VIDEOS = {"mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "ts", "wmv"}
 # Not playlists and the like, which would have FFmpeg open other files and addresses.
 _CONTAINERS = "mov,mp4,avi,matroska,webm,mpeg,mpegts,asf"
 _MAX_PIXELS = 50_000_000
+_SAMPLED_STILLS, _SAMPLED_BYTES = 16, 2**24
 
 Decode = Callable[[File], Image.Image]
 """Raises InvalidInputError for what is not an image."""
@@ -32,6 +34,15 @@ class Stills:
             numbers, files = list(range(len(files))), sorted(files, key=lambda file: file.name)
         first = 1 if min(numbers, default=1) == 0 else 0
         self._numbered = {number + first: file for number, file in zip(numbers, files, strict=True)}
+
+    @property
+    def digest(self) -> bytes:
+        """A few stills tell recordings apart, and most of the others are never read."""
+        digest, files = hashlib.sha256(), [file for _, file in sorted(self._numbered.items())]
+        for file in files[:: 1 + len(files) // _SAMPLED_STILLS]:
+            with suppress(InvalidInputError):  # Each of its boxes will say so.
+                digest.update(file.read(_SAMPLED_BYTES))
+        return digest.digest()
 
     def file(self, picture: str | int) -> File:
         if isinstance(picture, int):
@@ -67,6 +78,7 @@ class Video:
             raise InvalidInputError(f"{file.name} is inside an archive. Give the video by itself.")
         self._name, self._number, self._start = file.name, 0, 0.0
         self._frame: Any = None
+        self.digest = hashlib.sha256(file.read(_SAMPLED_BYTES)).digest()
         try:
             options = {"format_whitelist": _CONTAINERS, "max_pixels": str(_MAX_PIXELS)}
             stream = opened.enter_context(file.open())

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, Va
 
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.boxes.regions import Annotations, Box, Region, identity_field, number
+from spred_reid.formats.sheets.cells import PLACEHOLDERS
 from spred_reid.formats.sheets.sheets import decode
 
 _PICTURE = re.compile(r"\.(jpe?g|png|webp|bmp|tiff?|avif|hei[cf])($|[?&])", re.IGNORECASE)
@@ -120,7 +121,7 @@ def _regions(results: list[_Result], field: str | None) -> list[tuple[Box | None
             )
         if result.from_name == field:
             words = [value.words] if isinstance(value.words, str) else value.words or value.labels
-            names[key] |= {word.strip() for word in words} - {""}
+            names[key] |= {word.strip() for word in words} - {"", *PLACEHOLDERS}
     if len(boxes) == 1:
         names[next(iter(boxes))] |= names[None]
     if any(len(found) > 1 for found in names.values()):

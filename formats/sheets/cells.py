@@ -8,6 +8,11 @@ from spred_reid.formats.records import DateOrder
 
 NAMING = ("batch", "camera", "track", "identity")
 """The columns that hold ids."""
+PLACEHOLDERS = frozenset(
+    {"-1", "-1.0", "-1,0", "None", "none", "NaN", "nan", "n/a", "N/A", "NA", "<NA>", "null", "NULL"}
+)
+"""What trackers and data tools write for no track or no identity. Case counts: Nan is a name."""
+_OPTIONAL = ("track", "identity")
 _SYNONYMS = {
     "file": "filename filepath path image imagefile imagename imagepath img photo crop",
     "camera": "cam camid cameraid cameraname",
@@ -24,13 +29,21 @@ _MANGLED = re.compile(
 )
 _WHOLE_FLOAT = re.compile(r"\d+[.,]0")
 _QUOTED_FORMULA = re.compile(r'="(.*)"')
-_GUARDED = re.compile(rf"'*([=+\-@].*|{_MANGLED.pattern}|{_WHOLE_FLOAT.pattern})", re.DOTALL)
+_PLACEHOLDER = "|".join(map(re.escape, PLACEHOLDERS))
+_GUARDED = re.compile(
+    rf"'*([=+\-@].*|{_MANGLED.pattern}|{_WHOLE_FLOAT.pattern}|{_PLACEHOLDER})", re.DOTALL
+)
 _DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)", re.DOTALL)
 
 
 def column(title: str) -> str:
     word = re.sub(r"[\s_-]", "", title.casefold())
     return _COLUMNS.get(word, word)
+
+
+def unless_placeholder(text: str | None) -> str | None:
+    """Return a track's or an identity's name, or None if it stands for there being none."""
+    return None if text is None or text.strip() in PLACEHOLDERS else text
 
 
 def guard(value: str) -> str:
@@ -46,9 +59,8 @@ class Habits:
         orders = set()
         for cells in rows:
             self.rows += 1
-            self._floats -= {
-                c for c in self._floats if not _WHOLE_FLOAT.fullmatch(cells.get(c, "0.0"))
-            }
+            said = ((c, unless_placeholder(cells.get(c))) for c in self._floats)
+            self._floats -= {c for c, value in said if value and not _WHOLE_FLOAT.fullmatch(value)}
             if (date := _DATE.fullmatch(cells.get("captured_at", ""))) and len(date[4]) == 4:
                 orders |= {order for order, day in (("dmy", 1), ("mdy", 3)) if int(date[day]) > 12}
         self._order = date_order or (orders.pop() if len(orders) == 1 else None)
@@ -59,6 +71,8 @@ class Habits:
             return value
         if value[0] == "'" and _GUARDED.fullmatch(value):
             return value[1:]
+        if value in PLACEHOLDERS:
+            return "" if name in _OPTIONAL else value
         if quoted := _QUOTED_FORMULA.fullmatch(value):
             return quoted[1]
         if _MANGLED.fullmatch(value) and not (name == "captured_at" and ":" in value):

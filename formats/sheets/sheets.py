@@ -111,7 +111,7 @@ class Sheet:
         unseen = set(self._required)
         for number, line in enumerate(io.BytesIO(text), start=1):
             try:
-                given = json.loads(line, parse_int=str, parse_float=str).items()
+                given = json.loads(line, parse_int=str, parse_float=str, parse_constant=str).items()
             except ValueError, AttributeError, RecursionError:
                 if line.strip():
                     yield Row(number, {}, "The line is not one whole JSON object. Mend it.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -14,10 +15,12 @@ from sqlalchemy import Connection
 from spred_reid.catalog import batches, cameras, crops, labels, packs, statements
 from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
+from spred_reid.catalog.passes import TrackName
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError
 from spred_reid.common.times import now, parse_time
 from spred_reid.formats.records import Entry
+from spred_reid.formats.sheets.cells import unless_placeholder
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import image_store
 from spred_reid.service.storage.image_store import read_image
@@ -39,6 +42,8 @@ class Defaults:
     track: str | None = None
     unless_erased: bool = False
     """Whether to pass over crops that were erased, as when nobody chose to send them again."""
+    origin: Path | None = None
+    """Where the entries come from, if nobody chose their batch. Two paths may suggest one name."""
 
 
 class RejectedFile(BaseModel):
@@ -72,6 +77,7 @@ class BatchWriter:
         self._senders = {name: camera.sends_as for name, camera in known_cameras.items()}
         self._zone = installation.settings.zone_of(self.site)
         self._start = parse_time(defaults.captured_at, self._zone) if defaults.captured_at else None
+        self._origin = _digest(defaults.origin.resolve()) if defaults.origin else ""
         self._clean, self._rehearsed = lru_cache(4096)(names.clean), set[bytes]()
 
     def read(
@@ -141,18 +147,23 @@ class BatchWriter:
         sender = self._senders.setdefault(camera.casefold(), camera)
         if sender in self._barred:
             raise InvalidInputError(f"The camera {camera!r} is disabled. Have it enabled.")
-        track = entry.track or defaults.track
         crop = NewCrop.of(
             names.clean_file(entry.file),
             hashlib.sha256(data).digest(),
             self.site,
             sender,
             self._time(entry),
-            self._clean(track, "track") if track else None,
+            self._track(entry),
         )
         return Arrival(
             crop, data, self._clean(entry.identity, "identity") if entry.identity else None
         )
+
+    def _track(self, entry: Entry) -> TrackName | None:
+        if not (name := entry.track or unless_placeholder(self._defaults.track)):
+            return None
+        source = _digest(entry.recording, self._start) if entry.recording else self._origin
+        return TrackName(self._clean(name, "track"), source, recorded=bool(entry.recording))
 
     def _time(self, entry: Entry) -> datetime | None:
         if entry.captured_at:
@@ -187,6 +198,10 @@ def _register(
         connection, batch, {(ids[a.crop.fingerprint], a.crop.file) for a in arrivals}
     )
     return [ids[arrival.crop.fingerprint] for arrival in arrivals]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(list(map(str, parts))).encode()).hexdigest()[:16]
 
 
 def _printable(text: object) -> str:

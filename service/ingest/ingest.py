@@ -59,7 +59,7 @@ def ingest(
             continue
         if result.understood:
             new = writer.rehearse(arrivals)
-            result.understood.note((crop, identity) for crop, _, identity in arrivals)
+            result.understood.note([(crop, identity) for crop, _, identity in arrivals])
         else:
             crop_ids, new = writer.store(arrivals)
             result.crop_ids += crop_ids

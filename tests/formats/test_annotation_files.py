@@ -17,6 +17,7 @@ from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.boxes import annotations
 from spred_reid.formats.boxes.regions import Box, Region, thin
 from spred_reid.formats.records import Reading
+from spred_reid.formats.sheets.cells import PLACEHOLDERS
 from spred_reid.service.labels.label_studio import write_tasks
 from spred_reid.service.storage import image_store
 from support import given, in_memory, load_labels, noise, put, stored
@@ -174,7 +175,7 @@ def test_label_studio_names_are_tried_exactly_and_then_without_their_prefix(empt
         assert cause in rejected.reason
 
 
-@drawing(st.lists(st.text(min_size=1).filter(str.strip), max_size=4))
+@drawing(st.lists(st.text().filter(lambda who: who.strip() not in {"", *PLACEHOLDERS}), max_size=4))
 def test_label_studio_gives_back_any_name(people):
     export = label_studio(*((f"{n}.png", [said(who, "any")]) for n, who in enumerate(people)))
     rows = annotations.label_rows(in_memory("a", export), Reading())

@@ -84,7 +84,7 @@ def test_a_sender_that_gives_no_site_goes_on_appending_to_the_default_one(empty)
 
 
 def test_the_migration_keeps_every_row_and_never_reuses_an_id(tmp_path):
-    database = Database(Settings(home=tmp_path).url_of("catalog.db"))
+    database = Database(Settings(home=tmp_path).url_of("catalog.db"), "catalogue")
     database.migrate("0001")
     made = "'2027-01-01 00:00:00.000000'"
     with database.begin() as connection:
