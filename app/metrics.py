@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -10,6 +10,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spred_reid.service.crops.cameras import CameraView
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.operations.status import status
 
@@ -45,6 +46,10 @@ class Metrics(Collector):
         for kind, count in now.counts.items():
             stored.add_metric([kind], count)
         yield stored
+        if (age := now.release_age_seconds) is not None:
+            yield GaugeMetricFamily("spred_live_release_age_seconds", "Since it was built.", age)
+        yield GaugeMetricFamily("spred_warnings", "Warnings in /status.", len(now.warnings))
+        yield from _of_cameras(now.cameras)
         if last := now.last_update:
             update = GaugeMetricFamily(
                 "spred_last_update_timestamp_seconds",
@@ -53,6 +58,24 @@ class Metrics(Collector):
             )
             update.add_metric([last.state, last.outcome or ""], last.created_at.timestamp())
             yield update
+
+
+def _of_cameras(cameras: Sequence[CameraView]) -> Iterator[GaugeMetricFamily]:
+    gauges: list[tuple[str, str, Callable[[CameraView], float | None]]] = [
+        ("crops", "Its stored crops.", lambda camera: camera.crops),
+        (
+            "last_crop_timestamp_seconds",
+            "When its newest crop arrived.",
+            lambda camera: camera.last_seen.timestamp() if camera.last_seen else None,
+        ),
+        ("drift", "How far its crops had moved at the last update.", lambda camera: camera.drift),
+    ]
+    for name, meaning, read in gauges:
+        gauge = GaugeMetricFamily(f"spred_camera_{name}", meaning, labels=["site", "camera"])
+        for camera in cameras:
+            if (value := read(camera)) is not None:
+                gauge.add_metric([camera.site, camera.name], value)
+        yield gauge
 
 
 class Timing:

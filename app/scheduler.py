@@ -17,7 +17,7 @@ from spred_reid.common.times import now
 from spred_reid.service.installation import Installation
 from spred_reid.service.operations import recovery, webhooks
 from spred_reid.service.privacy import retention
-from spred_reid.service.updates import schedule
+from spred_reid.service.updates import decisions, schedule
 
 _LONGEST_WAIT = 1.0  # seconds between looks at the clock, which may be set at any moment
 _log = structlog.get_logger()
@@ -74,6 +74,7 @@ def start_scheduler(installation: Installation, *, nightly: bool = True) -> Sche
     scheduler = Scheduler()
     if nightly and installation.settings.schedule != "off":
         scheduler.every(2, schedule.Nightly(installation).tick)
+    scheduler.every(5, partial(decisions.reconsider, installation))
     scheduler.every(10, partial(recovery.resume, installation))
     scheduler.every(600, partial(retention.apply, installation))
     scheduler.every(10, release_memory)

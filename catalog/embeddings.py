@@ -111,6 +111,18 @@ def indexed_change(connection: Connection, release_id: int) -> int:
     return int(connection.execute(query).scalar_one())
 
 
+def by_crop(
+    connection: Connection, release_id: int, crop_ids: Sequence[int]
+) -> dict[int, NDArray[np.float32]]:
+    """Return the vectors that a release has stored for any of these crops."""
+    query = select(embeddings.c.crop_id, embeddings.c.vector).filter_by(release_id=release_id)
+    return {
+        crop_id: np.frombuffer(stored, _STORED).astype(np.float32)
+        for chunk in batched(crop_ids, PER_STATEMENT)
+        for crop_id, stored in connection.execute(query.where(embeddings.c.crop_id.in_(chunk)))
+    }
+
+
 def by_digest(
     connection: Connection, release_id: int, digests: Sequence[bytes]
 ) -> dict[bytes, NDArray[np.float32]]:

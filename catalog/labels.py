@@ -198,20 +198,27 @@ def vacant_names(connection: Connection, tracks: Collection[Standing]) -> list[t
     return [(key, who) for _, key, who in sorted(rows, reverse=True)]
 
 
-def crops_named(
-    connection: Connection, files: Collection[str]
-) -> dict[str, list[tuple[str, str, int]]]:
-    """The (batch, file, crop id) of all crops that share a base name with any of the files."""
+class Arrival(NamedTuple):
+    """Where and under what name a crop came."""
+
+    site: str
+    batch: str
+    file: str
+    crop_id: int
+
+
+def crops_named(connection: Connection, files: Collection[str]) -> dict[str, list[Arrival]]:
+    """Return, by base name, all the crops that share one with any of the files."""
     query = (
-        select(filenames.c.base, batches.c.name, filenames.c.file, filenames.c.crop_id)
-        .join(batches)
+        select(
+            filenames.c.base, sites.c.name, batches.c.name, filenames.c.file, filenames.c.crop_id
+        )
+        .select_from(filenames.join(batches).join(sites))
         .where(filenames.c.base.in_({names.base(file) for file in files}))
     )
     named = defaultdict(list)
-    for base, batch, file, crop_id in connection.execute(
-        scope.by_site(connection, query, batches.c.site_id)
-    ):
-        named[base].append((batch, file, crop_id))
+    for base, *arrival in connection.execute(scope.by_site(connection, query, batches.c.site_id)):
+        named[base].append(Arrival(*arrival))
     return named
 
 

@@ -6,17 +6,20 @@ from datetime import datetime
 from itertools import batched
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, func, insert, literal, select, update
 
 from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.tables import (
     MAX_ID,
     anchors,
+    batches,
     crops,
     head,
     release_batches,
     release_crops,
     releases,
+    reserved_crops,
+    sites,
 )
 from spred_reid.common.errors import NotFoundError
 
@@ -50,6 +53,7 @@ class Release:
     gates: list[dict[str, Any]]
     site_scores: dict[str, float]
     camera_scores: dict[str, float]
+    camera_checks: dict[str, dict[str, Any]]
     shifts: list[dict[str, Any]]
     calibration: dict[str, Any] | None
 
@@ -73,6 +77,24 @@ def live(connection: Connection) -> Release | None:
     return get(connection, release_id) if release_id else None
 
 
+def newest(connection: Connection) -> Release | None:
+    row = connection.execute(_RELEASES.order_by(releases.c.id.desc()).limit(1)).first()
+    return Release(*row) if row else None
+
+
+def ids(connection: Connection) -> Sequence[int]:
+    return connection.scalars(select(releases.c.id)).all()
+
+
+def last_to_learn(connection: Connection, release_ids: Collection[int]) -> dict[str, int]:
+    """Return for each site the newest of these releases that took crops from it."""
+    query = select(sites.c.name, func.max(release_batches.c.release_id)).group_by(sites.c.name)
+    query = query.select_from(release_batches.join(batches).join(sites))
+    return dict(
+        connection.execute(query.where(release_batches.c.release_id.in_(release_ids))).all()
+    )
+
+
 def every(connection: Connection) -> list[Release]:
     return [Release(*row) for row in connection.execute(_RELEASES.order_by(releases.c.id))]
 
@@ -89,9 +111,7 @@ def lineage(connection: Connection, release: Release | None) -> list[Release]:
 def add(connection: Connection, crop_ids: Sequence[int], known: Known, **values: object) -> Release:
     """Register a release with the crops that it took as input, less any deleted since."""
     release_id = connection.execute(insert(releases).returning(releases.c.id), values).scalar_one()
-    for chunk in batched(crop_ids, PER_STATEMENT):
-        present = select(literal(release_id), crops.c.id).where(crops.c.id.in_(chunk))
-        connection.execute(insert(release_crops).from_select(["release_id", "crop_id"], present))
+    _list_crops(connection, release_crops, release_id, crop_ids)
     its_batches = (
         select(release_crops.c.release_id, crops.c.batch_id, *map(literal, known))
         .join(crops)
@@ -101,6 +121,11 @@ def add(connection: Connection, crop_ids: Sequence[int], known: Known, **values:
     columns = ["release_id", "batch_id", *Known._fields]
     connection.execute(insert(release_batches).from_select(columns, its_batches))
     return get(connection, release_id)
+
+
+def reserve(connection: Connection, release_id: int, crop_ids: Sequence[int]) -> None:
+    """Record the crops that were kept out of a release's training."""
+    _list_crops(connection, reserved_crops, release_id, crop_ids)
 
 
 def amend(connection: Connection, release_id: int, **values: object) -> None:
@@ -180,3 +205,11 @@ def was_live(connection: Connection, release_id: int) -> bool:
 def make_live(connection: Connection, release_id: int) -> None:
     connection.execute(update(head).values(release_id=release_id))
     amend(connection, release_id, was_live=True)
+
+
+def _list_crops(
+    connection: Connection, table: Table, release_id: int, crop_ids: Sequence[int]
+) -> None:
+    for chunk in batched(crop_ids, PER_STATEMENT):
+        present = select(literal(release_id), crops.c.id).where(crops.c.id.in_(chunk))
+        connection.execute(insert(table).from_select(["release_id", "crop_id"], present))

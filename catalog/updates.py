@@ -157,6 +157,11 @@ def is_running(connection: Connection) -> bool:
     return running is not None and not running.abandoned
 
 
+def any_active(connection: Connection) -> bool:
+    """Return whether an update is running or waiting to."""
+    return any(not Update(*row).abandoned for row in connection.execute(_UPDATES.where(_ACTIVE)))
+
+
 def end_all(connection: Connection) -> None:
     """Fail every unfinished update. After a restore, their processes and files are gone."""
     connection.execute(update(updates).where(_ACTIVE).values(heartbeat_at=now() - 2 * LEASE))

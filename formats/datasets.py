@@ -20,9 +20,11 @@ class Dataset:
     def name(self) -> str:
         return self.folder.resolve().name
 
-    def part(self, part: Split) -> list[Entry]:
-        """Training identities may stand in labels-all.csv."""
-        manifest = self.folder / f"{part}.csv"
+    def part(self, part: Split, variant: str | None = None) -> list[Entry]:
+        """Read PART.csv, or PART-VARIANT.csv. Training identities may stand in labels-all.csv."""
+        manifest = self.folder / (f"{part}-{variant}.csv" if variant else f"{part}.csv")
+        if variant and not manifest.is_file():
+            raise InvalidInputError(f"{self.folder} has no {manifest.name}. Check the name.")
         if manifest.is_file() and part != "train":
             return list(manifests.on_this_machine(manifest, ["camera", "identity"]).entries)
         if manifest.is_file():

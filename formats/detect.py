@@ -49,6 +49,7 @@ def from_path(path: Path, given: Given) -> Iterator[Source]:
         with ExitStack() as opened:
             yield _read(list(walk(path)), path.resolve().name, given, opened, packed=False)
     elif suffix(path.name) in sheets.SUFFIXES:
+        _check_manifest(given)
         yield manifests.on_this_machine(path, given.required, given.reading)
     else:
         with from_files([on_disk(path)], given) as source:
@@ -85,18 +86,23 @@ def _choose(
     files: list[File], name: str, given: Given, opened: ExitStack, *, packed: bool
 ) -> Source:
     reading = given.reading
+    usual = ["layout", *(["encoding"] if packed else [])]  # The names in an archive have one.
     if given.manifest:
+        _check_manifest(given)
         return manifests.describing(files, given.manifest, given.required, reading)
     if given.annotations:
         recording = _recording(files, given.annotations, name, given, opened)
         return cut([recording], reading.per_track, name_cameras=not given.has_camera)
     if reading.layout in {"cameras", "identities"}:
         field = "camera" if reading.layout == "cameras" else "identity"
+        reading.refuse_all_but("folders of crops", *usual)
         return folders.by_folder(files, field, packed=packed)
     if reading.layout == "market" or (reading.layout == "auto" and folders.is_market(files)):
+        reading.refuse_all_but("a data set", "split", *usual)
         return replace(folders.market(files, reading.split), site=name)
     if reading.layout == "auto" and (source := _described(files, name, given, opened, packed)):
         return source
+    reading.refuse_all_but("plain images", *usual)
     return Source.of([Entry(file.name, _reader(file).read) for file in files])
 
 
@@ -105,6 +111,7 @@ def _described(
 ) -> Source | None:
     """By a file among them."""
     if folders.is_msmt17(files):
+        given.reading.refuse_all_but("a data set", "split", *(["encoding"] if packed else []))
         return replace(folders.msmt17(files, given.reading.split), site=name)
     if boxes := [(found["root"], file) for file in files if (found := _BOXES.fullmatch(file.name))]:
         recordings = [
@@ -123,14 +130,22 @@ def _described(
         if found and (packed or not found["root"]):
             others = _under(found["root"], [other for other in files if other is not file])
             if len(others) == len(files) - 1:
+                _check_manifest(given)
                 return manifests.describing(others, file, given.required, given.reading)
     return None
+
+
+def _check_manifest(given: Given) -> None:
+    given.reading.refuse_all_but("a manifest", "date_order", "encoding")
+    if given.annotations:
+        raise InvalidInputError("A manifest lists crops, and annotations cut them. Give only one.")
 
 
 def _recording(
     files: list[File], boxes: File, name: str, given: Given, opened: ExitStack
 ) -> Recording:
     reading = given.reading
+    reading.refuse_all_but("boxes", "per_track", "fps", "identity_field", "encoding")
     videos = [file for file in files if suffix(file.name) in VIDEOS]
     stills = [file for file in files if suffix(file.name) not in VIDEOS | _NOT_FRAMES]
     if not stills and len(videos) != 1:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import IO, Literal, NamedTuple, Self
 
 from spred_reid.common.errors import InvalidInputError
@@ -50,6 +50,15 @@ class Reading:
             raise InvalidInputError(
                 f"{self.encoding!r} is not an encoding. Name one such as cp1251 or shift_jis."
             ) from error
+
+    def refuse_all_but(self, what: str, *used: str) -> None:
+        """Raise if something was said that the reader of `what` would ignore."""
+        for option in fields(self):
+            if option.name not in used and getattr(self, option.name) != option.default:
+                raise InvalidInputError(
+                    f"The option {option.name} (--{option.name.replace('_', '-')}) does not apply "
+                    f"to {what}. Leave it out, or check that these are the files that you meant."
+                )
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,6 +63,7 @@ class Settings(BaseSettings):
     keep_releases: PositiveInt = 10
     require_reason: bool = False
     rate_limit: PositiveInt = 12_000
+    stale_after_days: float = Field(7, gt=0, le=36500)
     silent_after_hours: float = Field(24, gt=0, le=10**6)
     webhook_url: str | None = Field(None, pattern=r"^https?://.", repr=False)
     webhook_secret: str | None = Field(
@@ -87,7 +88,7 @@ class Settings(BaseSettings):
     gate_parity_cosine: Share = 0.99
     gate_collapse_cosine: Share = 0.95
     gate_improves_confidence: Share = 0.8
-    gate_improves_margin: float = 1
+    gate_improves_margin: float = 2.5
     gate_remembers_confidence: Share = 0.95
     gate_remembers_below_live: float = 5
     gate_remembers_below_best: float = 12

@@ -15,11 +15,13 @@ import httpx2
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 from sqlalchemy import select
 
 from spred_reid.formats import detect
 from spred_reid.formats.files import uploaded
 from spred_reid.formats.records import File, Reading
+from spred_reid.formats.sheets.sheets import write_sheet
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import browse
 from spred_reid.service.gallery import backfill
@@ -33,7 +35,7 @@ from spred_reid.service.operations import doctor
 from spred_reid.service.privacy import erasure, targets
 from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
-from spred_reid.service.updates import requests, runner
+from spred_reid.service.updates import requests, runner, trainer_process
 from spred_reid.service.updates.options import Options
 
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]
@@ -127,8 +129,8 @@ def ask(installation, image, **query):
     return search(LiveGallery(installation), Query([("query", image)], **query), installation)
 
 
-def upload(client, folder, rows, **fields):
-    manifest = "file,camera\n" + "".join(f"{row['file']},{row['camera']}\n" for row in rows)
+def upload(client, folder, rows, columns=("file", "camera"), **fields):
+    manifest = "".join(write_sheet(columns, [[row[name] for name in columns] for row in rows]))
     files = [("files", (row["file"], (folder / row["file"]).read_bytes())) for row in rows]
     response = client.post("/batches", files=[*files, ("manifest", manifest)], data=fields)
     assert (response.status_code, response.json()["accepted"]) == (201, len(rows))
@@ -204,3 +206,24 @@ def column(installation, wanted, *where):
 
 def in_memory(name: str, data: bytes) -> File:
     return uploaded(name, io.BytesIO(data))
+
+
+def add_noise(weights):
+    for name, weight in weights.items():
+        if name.startswith("encoder."):
+            weight += np.random.default_rng(0).normal(size=weight.shape).astype(weight.dtype)
+
+
+def damage_candidates(monkeypatch, damage=add_noise):
+    """Spoil each update's weights between training and export."""
+    run_stage = trainer_process.run_stage
+
+    def sabotaged(stage, workspace, *arguments, **callbacks):
+        if stage == "export":
+            weights = load_file(workspace.learned)
+            damage(weights)
+            save_file(weights, workspace.learned)
+            arguments = ["0"]  # and no fusion to dilute the damage
+        run_stage(stage, workspace, *arguments, **callbacks)
+
+    monkeypatch.setattr(trainer_process, "run_stage", sabotaged)

@@ -27,6 +27,10 @@ class Job:
     held_out: list[bool]
     """Labelled crops that must not train. They only mark their clusters to be left out too."""
     backbone: BackboneName
+    times: list[float | None] = field(default_factory=list)
+    """When each crop was captured, in epoch seconds, or nothing if none is dated."""
+    replay_ids: list[int] = field(default_factory=list)
+    """Crops that the parent learned from at other sites, on which it is the student's target."""
     evaluation_ids: list[int] = field(default_factory=list)
     """Crops to embed under each of `old_shares`, for the caller to choose between."""
     parity_ids: list[int] = field(default_factory=list)

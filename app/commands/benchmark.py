@@ -22,15 +22,22 @@ def benchmark(
         list[Path] | None, typer.Option(help="A set to test on but not learn. May be repeated.")
     ] = None,
     label_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The share of crops to label, by default 0.1.")
+        float | None,
+        typer.Option(min=0, max=1, help="The share of crops to label, by default 0.1."),
     ] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="NAME", help="Use labels-NAME.csv instead of a rate.")
     ] = None,
+    manifest: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Use train-NAME.csv, which may have tracks and times."),
+    ] = None,
     max_people: Annotated[
         int | None, typer.Option(min=2, help="Learn only this many people of each set.")
     ] = None,
-    nights: Annotated[int, typer.Option(min=1, help="Deal each set's people into nights.")] = 1,
+    nights: Annotated[
+        int, typer.Option(min=1, help="Deal each set into nights: by time, or else by person.")
+    ] = 1,
     recipe: Recipe = None,
     backbone: Backbone = None,
     effort: EffortOption = None,
@@ -70,7 +77,12 @@ def benchmark(
             learned,
             only_tested,
             Protocol(
-                0.1 if label_rate is None else label_rate, labels, max_people, nights, seed or 0
+                0.1 if label_rate is None else label_rate,
+                labels,
+                manifest,
+                max_people,
+                nights,
+                seed or 0,
             ),
             Options(
                 recipe=recipe, backbone=backbone, effort=effort, iterations=iterations, seed=seed

@@ -16,7 +16,7 @@ from spred_reid.common.errors import InvalidInputError
 
 
 def demo(port: serve.Port = 8000) -> None:
-    """Draw synthetic people, learn from a few labels, and serve. Nothing is kept afterwards."""
+    """Draw synthetic people, learn them over two nights, and serve. Nothing is kept."""
     from spred_reid.app.demo.dataset import write_dataset
     from spred_reid.service.access import api_keys
 
@@ -27,12 +27,17 @@ def demo(port: serve.Port = 8000) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the folder is still removed
     with terminal.throwaway_installation() as folder:
         err.rule("Drawing synthetic people under four cameras")
-        example = write_dataset(folder)
+        example = write_dataset(folder, sightings=4, tracked=True)
         ingest.ingest(folder / "train.csv", batch="synthetic-street", use="train")
         ingest.ingest(folder / "gallery.csv", batch="synthetic-gallery", use="search")
         labels.import_labels(folder / "labels.csv")
-        err.rule("Learning")
-        updates.update(iterations=48)
+        err.rule("The first night: learning from a few labels")
+        updates.update(iterations=32)
+        err.rule("The second night: new people, no labels, and nobody to approve the release")
+        later = folder / "later"
+        write_dataset(later, people=80, test_people=1, seed=1, sightings=4, tracked=True, day=1)
+        ingest.ingest(later / "train.csv", batch="synthetic-next-day", use="train")
+        updates.update(iterations=12)
         err.rule("Searching for people who were never trained on")
         query.evaluate(folder / "query.csv", folder / "gallery.csv")
         query.query([example], k=5)
@@ -53,7 +58,8 @@ def sample(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> Non
     try:
         folder.mkdir()
         for number, day in enumerate(("monday", "tuesday")):
-            shutil.copyfile(write_dataset(folder / day, seed=number), folder / day / "person.jpg")
+            example = write_dataset(folder / day, seed=number, day=number)
+            shutil.copyfile(example, folder / day / "person.jpg")
     except OSError as error:
         raise InvalidInputError(
             f"Cannot write {folder}: {error.strerror}. Name a new folder in one that exists."

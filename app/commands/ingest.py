@@ -69,13 +69,16 @@ def ingest(
     installation = terminal.open_installation()
     name, origin = (batch, None) if batch else (batch_name_for(path, site), path)
     defaults = Defaults(name, site, use, camera, captured_at, origin=origin)
+    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     if watch:
-        if dry_run or annotations:
-            raise InvalidInputError("--watch takes neither --dry-run nor --annotations. Drop one.")
+        reading.refuse_all_but("a watched folder", "layout")
+        if dry_run or annotations or captured_at:
+            raise InvalidInputError(
+                "--watch cannot go with --dry-run, --annotations or --captured-at. Drop one."
+            )
         for result in Watcher(installation, path, defaults, layout).forever():
             backfill.catch_up(installation)
             _print(result, json)
-    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
     boxes = files.on_disk(annotations) if annotations else None
     given = detect.Given(read_frame, reading, bool(camera), annotations=boxes)
     with detect.from_path(path, given) as source, terminal.progress() as report:

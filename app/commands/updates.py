@@ -76,7 +76,7 @@ def update(
     if result.gates:
         terminal.print_gates(result.gates)
     subject = f"Release {result.release}" if result.release else f"Update {result.id}"
-    return out.print(f"{subject}: {result.outcome}. {result.reason or ''}".strip())
+    return out.print(f"{subject}: {result.outcome}. {result.summary}")
 
 
 def cancel(

@@ -20,9 +20,11 @@ from spred_reid.catalog.tables.of_labels import questions as questions
 from spred_reid.catalog.tables.of_labels import renames as renames
 from spred_reid.catalog.tables.of_labels import suggestions as suggestions
 from spred_reid.catalog.tables.of_releases import anchors as anchors
+from spred_reid.catalog.tables.of_releases import comparisons as comparisons
 from spred_reid.catalog.tables.of_releases import release_batches as release_batches
 from spred_reid.catalog.tables.of_releases import release_crops as release_crops
 from spred_reid.catalog.tables.of_releases import releases as releases
+from spred_reid.catalog.tables.of_releases import reserved_crops as reserved_crops
 from spred_reid.catalog.tables.of_releases import scratch_crops as scratch_crops
 from spred_reid.catalog.tables.of_releases import updates as updates
 from spred_reid.catalog.tables.of_upkeep import api_keys as api_keys

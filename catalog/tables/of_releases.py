@@ -53,6 +53,7 @@ releases = entity(
     Column("gates", JSON, nullable=False),
     Column("site_scores", JSON, nullable=False),
     Column("camera_scores", JSON, nullable=False),
+    Column("camera_checks", JSON, nullable=False, server_default="{}"),
     Column("shifts", JSON, nullable=False),  # the held-out queries that moved most
     Column("calibration", JSON(none_as_null=True)),
     # Every searchable crop up to this id has a vector.
@@ -67,6 +68,24 @@ release_crops = Table(
     link("release_id", "releases", key=True),
     link("crop_id", "crops", key=True, index=True),
     Column("anchor", Integer),  # the number of the anchor of the person in this crop
+)
+
+# The crops that were kept out of a release's training, so that it could be judged on them.
+reserved_crops = Table(
+    "reserved_crops",
+    metadata,
+    link("release_id", "releases", key=True),
+    link("crop_id", "crops", key=True, index=True),
+)
+
+# The searches on which a release and its parent rank different crops first.
+comparisons = Table(
+    "comparisons",
+    metadata,
+    link("release_id", "releases", key=True),
+    link("query_id", "crops", key=True, index=True),
+    link("candidate_first_id", "crops", index=True),
+    link("live_first_id", "crops", index=True),
 )
 
 # A release's mean features of some people, kept apart from its files so that each can be erased.

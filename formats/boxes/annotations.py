@@ -21,6 +21,7 @@ def read(file: File, reading: Reading, *, naming: bool = False) -> Annotations:
             return read(_inside(file, opened), reading, naming=naming)
     data = file.whole(MAX_BYTES)
     if not (start := _OF_TOOLS.match(decode(data[:1000]))):
+        reading.refuse_all_but("MOT boxes", "per_track", "fps", "encoding")
         return mot.read(file.name, data)
     reader = cvat.read if start[1] else label_studio.read
     return reader(file.name, data, reading.identity_field, naming=naming)
@@ -29,7 +30,9 @@ def read(file: File, reading: Reading, *, naming: bool = False) -> Annotations:
 def label_rows(file: File, reading: Reading) -> Sheet | list[Row]:
     """Rows of file, identity and perhaps batch, from a sheet or from an annotation tool."""
     if suffix(file.name) != "zip" and not _OF_TOOLS.match(decode(file.read(1000))):
-        return Sheet(file, ["file", "identity"], ["batch"], reading)
+        reading.refuse_all_but("a sheet", "encoding")
+        return Sheet(file, ["file", "identity"], ["batch", "site"], reading)
+    reading.refuse_all_but("an annotation tool's labels", "identity_field")
     regions = read(file, reading, naming=True).regions
     boxes = Counter((region.batch, region.picture) for region in regions if region.box)
     rows = []

@@ -22,6 +22,8 @@ class CameraView(Camera):
     crops_last_day: int
     accuracy: float | None
     """The live release's mAP for held-out queries from this camera, if there were ten."""
+    drift: float | None
+    """How far its crops had moved from its earlier ones at the last update, if it had enough."""
 
 
 class Change(BaseModel):
@@ -59,9 +61,10 @@ def names_by_site(installation: Installation) -> dict[str, list[str]]:
 def list_cameras(installation: Installation) -> list[CameraView]:
     with installation.database.read() as connection:
         found, live = cameras.every(connection), releases.live(connection)
-        totals = cameras.volumes(connection)
+        totals, newest = cameras.volumes(connection), releases.newest(connection)
         recent = cameras.volumes(connection, now() - timedelta(days=1))
         quiet = {camera.id for camera in silent(connection, installation.settings)}
+    checks = newest.camera_checks if newest else {}
     return [
         CameraView(
             **vars(camera),
@@ -69,6 +72,7 @@ def list_cameras(installation: Installation) -> list[CameraView]:
             crops=totals[camera.id],
             crops_last_day=recent[camera.id],
             accuracy=live.camera_scores.get(str(camera.id)) if live else None,
+            drift=checks.get(str(camera.id), {}).get("drift"),
         )
         for camera in found
     ]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,22 +12,13 @@ from pydantic import BaseModel
 from spred_reid.catalog.releases import Verdict
 from spred_reid.indexer.arrays import Floats, Vectors
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.indexer.metrics import bounds
-from spred_reid.service.evaluation.holdout import EvaluationSet, SiteScores
+from spred_reid.service.evaluation.evidence import Evidence, Interval, in_words
+from spred_reid.service.evaluation.holdout import SiteScores
 from spred_reid.service.settings import Settings
 
 Name = Literal["parity", "improves", "remembers", "latency", "index"]
+ANSWER_QUESTIONS = "The first questions in the annotation queue can decide it."
 FIRST_RELEASE = "Not measured: there is no live release to compare with."
-
-
-class Interval(BaseModel):
-    """A change in mAP against the live release, with one-sided bounds at the gate's confidence."""
-
-    of: str
-    change: float
-    lower: float
-    upper: float
-    limit: float
 
 
 class Gate(BaseModel):
@@ -35,6 +27,12 @@ class Gate(BaseModel):
     """Null when it could not be measured."""
     detail: str
     intervals: list[Interval] = []
+    evidence: list[Evidence] = []
+    """What `improves` rests on. Annotators' answers are added to it as they come."""
+    reserve: int = 0
+    """How many tracks were kept out of training for `improves`."""
+    disagreement: float | None = None
+    """The share of the reserve's searches on which the releases differ, if it is asked about."""
 
 
 def parity(served: Vectors, reference: Vectors, precision: str, settings: Settings) -> Gate:
@@ -54,90 +52,82 @@ def parity(served: Vectors, reference: Vectors, precision: str, settings: Settin
     )
 
 
-def improves(
-    candidate: SiteScores,
-    live: SiteScores | None,
-    sites: Collection[str],
-    evaluation_set: EvaluationSet,
-    settings: Settings,
-    trained_on: Collection[int] = (),
-) -> Gate:
-    """Compare on the held-out people of the sites that were learned from.
+def improves(evidence: Sequence[Evidence], live_id: int, lacking: str, settings: Settings) -> Gate:
+    """Ask whether the candidate is surely within a margin of the live release and of the baseline.
 
-    The live release trained on the `studied` crops. Where they are most, a small loss is no proof.
+    No sample of a useful size can see a gain of a point, so a gain is not required. The baseline
+    stops small losses from adding up. `lacking` says what would give more evidence.
     """
-    new = pooled(candidate, sites)
-    held_out = [example for example in evaluation_set.held_out().examples if example.site in sites]
-    if live is None:
-        figure = f" Its mAP is {new.mean():.1f} on {len(new)} held-out people." if len(new) else ""
-        return Gate(name="improves", passed=None, detail=FIRST_RELEASE + figure)
-    if len(new) < settings.gate_min_people:
-        people = {example.person_id for example in held_out}
-        return Gate(
-            name="improves",
-            passed=None,
-            detail=f"Not measured: {len(people)} labelled people are held out, of whom "
-            f"{len(new)} are labelled in more than one camera, as the cross-camera rule needs; "
-            f"it takes {settings.gate_min_people}. Label more people in two cameras each.",
-        )
-    old = pooled(live, sites)
-    interval = _interval(
-        ", ".join(sorted(sites)),
-        new - old,
-        settings.gate_improves_confidence,
-        settings.gate_improves_margin,
-    )
-    passed = bool(new.mean() > old.mean() and interval.lower > -settings.gate_improves_margin)
-    detail = (
-        f"mAP went from {old.mean():.1f} to {new.mean():.1f} on {len(new)} held-out people "
-        f"(needs to rise); the change's {settings.gate_improves_confidence:.0%} lower bound is "
-        f"{interval.lower:+.1f} (needs over {-settings.gate_improves_margin:+g})."
-    )
-    unfair = 2 * sum(example.crop_id in trained_on for example in held_out) > len(held_out)
-    if unfair and not passed and interval.upper >= -settings.gate_remembers_below_live:
-        detail += (
-            " That cannot decide: the live release trained on most of these crops before they were "
-            "labelled. Label people in a batch that no update has taken yet."
-        )
-        return Gate(name="improves", passed=None, detail=detail, intervals=[interval])
-    return Gate(name="improves", passed=passed, detail=detail, intervals=[interval])
-
-
-def remembers(
-    candidate: SiteScores,
-    live: SiteScores | None,
-    sites: Collection[str],
-    best: Mapping[str, float],
-    settings: Settings,
-) -> Gate:
-    """Compare on every other site, with the live release and with each site's best mAP so far."""
-    if live is None:
-        return Gate(name="remembers", passed=None, detail=FIRST_RELEASE)
-    confidence = settings.gate_remembers_confidence
-    kept, findings, intervals = [], [], []
-    for site in sorted(candidate.keys() - set(sites)):
-        new, old = candidate[site], live[site]
-        if len(new) < settings.gate_min_people:
-            findings.append(f"{site}: not measured, with only {len(new)} scorable people")
-            continue
-        record = max(best.get(site, 0), old.mean())
-        intervals.append(_interval(site, new - old, confidence, settings.gate_remembers_below_live))
-        change, level = intervals[-1].upper, bounds(new, confidence)[1]
-        kept.append(
-            change >= -settings.gate_remembers_below_live
-            and level >= record - settings.gate_remembers_below_best
-        )
+    limit, confidence = -settings.gate_improves_margin, settings.gate_improves_confidence
+    intervals, findings = [], []
+    for against in sorted({part.against for part in evidence} | {live_id}, reverse=True):
+        if not (parts := [part for part in evidence if part.against == against]):
+            detail = f"Not measured. {lacking}"
+            return Gate(name="improves", passed=None, detail=detail, evidence=list(evidence))
+        found = Interval.pooling(parts, f"against release {against}", confidence, limit)
+        intervals.append(found)
         findings.append(
-            f"{site}{'' if kept[-1] else ' is forgotten'}: mAP went from {old.mean():.1f} to "
-            f"{new.mean():.1f} on {len(new)} people; the {confidence:.0%} upper bounds are "
-            f"{change:+.1f} against the live release "
-            f"(needs {-settings.gate_remembers_below_live:+g}) and {level - record:+.1f} against "
-            f"its best (needs {-settings.gate_remembers_below_best:+g})"
+            f"On {in_words(parts)}, it scores {found.change:+.1f} {found.of}; the change's "
+            f"{confidence:.0%} lower bound is {found.lower:+.1f} (needs over {limit:+g})."
         )
+    doubtful = [found for found in intervals if found.lower <= limit]
+    passed: bool | None = True
+    if doubtful and intervals[0].lower <= 0:  # A sure gain on the live release adds no loss.
+        passed = False if any(found.upper < 0 for found in doubtful) else None
+    if passed is None:
+        findings.append(f"That cannot decide. {lacking}")
+    return Gate(
+        name="improves",
+        passed=passed,
+        detail=" ".join(findings),
+        intervals=intervals,
+        evidence=list(evidence),
+    )
+
+
+def from_labels(
+    changes: Floats, against: int, settings: Settings, *, seen_by_other: bool
+) -> list[Evidence]:
+    """Turn the changes in held-out people's mAP into evidence, if they can count as any.
+
+    Crops that the other release trained on flatter it, so a small loss on them proves nothing.
+    """
+    if len(changes) < settings.gate_min_people:
+        return []
+    found = Evidence.of_people(changes, against)
+    bound = Interval.pooling([found], "", settings.gate_improves_confidence, 0)
+    small_loss = bound.lower <= -settings.gate_improves_margin
+    small_loss &= bound.upper >= -settings.gate_remembers_below_live
+    return [] if seen_by_other and small_loss else [found]
+
+
+@dataclass(frozen=True)
+class EarlierSite:
+    """How the candidate does on a site that it did not learn from tonight."""
+
+    against_live: list[Evidence]
+    against_best: list[Evidence]
+    """Each is against a higher mark: a record, the baseline, or crops that the live one knows."""
+
+
+def remembers(sites: Mapping[str, EarlierSite], settings: Settings) -> Gate:
+    """Fail only on a site where the loss is surely over the limit."""
+    confidence, intervals, findings = settings.gate_remembers_confidence, [], []
+    for name, site in sorted(sites.items()):
+        marks = [(site.against_live, "the live release", settings.gate_remembers_below_live)]
+        marks += [([e], "its best", settings.gate_remembers_below_best) for e in site.against_best]
+        for parts, mark, loss in (each for each in marks if each[0]):
+            found = Interval.pooling(parts, f"{name}, against {mark}", confidence, -loss)
+            intervals.append(found)
+            findings.append(
+                f"{name}{' is forgotten' if found.upper < found.limit else ''}: on "
+                f"{in_words(parts)}, it scores {found.change:+.1f} against {mark}; the "
+                f"{confidence:.0%} upper bound is {found.upper:+.1f} (needs {found.limit:+g})."
+            )
     return Gate(
         name="remembers",
-        passed=all(kept) if kept else None,
-        detail=(". ".join(findings) or "Not measured: no other site has scorable people") + ".",
+        passed=all(found.upper >= found.limit for found in intervals) if intervals else None,
+        detail=" ".join(findings) or "Not measured: no other site has labels or times to judge by.",
         intervals=intervals,
     )
 
@@ -187,10 +177,5 @@ def verdict(gates: Sequence[Gate], *, first: bool) -> Verdict:
 
 
 def pooled(scores: SiteScores, sites: Collection[str]) -> Floats:
-    """The scorable people of several sites together."""
+    """Join the scorable people of several sites."""
     return np.concatenate([[], *(scores[site] for site in sorted(sites) if site in scores)])
-
-
-def _interval(of: str, changes: Floats, confidence: float, margin: float) -> Interval:
-    lower, upper = bounds(changes, confidence)
-    return Interval(of=of, change=changes.mean(), lower=lower, upper=upper, limit=-margin)

@@ -19,7 +19,7 @@ _STRANGERS_PER_SITE = 400
 _LEAST_ALIKE = 0.25  # the share of people whose own views are less alike than aliases must be
 
 SiteScores = dict[str, Floats]
-"""For each site with a scorable person, each such person's mAP, in an order fixed by the probes."""
+"""For each site with a scorable person, each such person's mAP, in an order fixed by the crops."""
 
 
 class Result(NamedTuple):
@@ -30,13 +30,11 @@ class Result(NamedTuple):
     right: bool
 
 
-def grouped[K: Hashable](
-    examples: Iterable[Example], key: Callable[[Example], K]
-) -> dict[K, list[Example]]:
+def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
-    for example in examples:
-        groups[key(example)].append(example)
-    return groups
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,15 @@ class EvaluationSet:
     def held_out(self) -> Self:
         return type(self)([example for example in self.examples if example.held_out])
 
-    def among(self, crop_ids: Mapping[int, object]) -> Self:
-        return type(self)([example for example in self.examples if example.crop_id in crop_ids])
+    def people_across_cameras(self, site: str) -> int:
+        """Count a site's held-out people who can be searched for in another camera."""
+        own = (example for example in self.examples if example.held_out and example.site == site)
+        people = grouped(own, lambda example: example.person_id).values()
+        return sum(len({crop.camera_id for crop in crops}) > 1 for crops in people)
+
+    def among(self, *models: Mapping[int, Vectors]) -> Self:
+        """Keep the crops that every model has embedded. The others have been deleted."""
+        return type(self)([e for e in self.examples if all(e.crop_id in model for model in models)])
 
     def without_aliases(self, *models: Mapping[int, Vectors]) -> Self:
         """Leave out the names that all these models take for another of a held-out person's.

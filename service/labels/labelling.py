@@ -29,6 +29,7 @@ class Statement(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     crop_id: CropId | None = None
+    site: str | None = None
     batch: str | None = None
     file: str | None = None
     identity: str | None
@@ -74,7 +75,8 @@ def import_labels(
     """Record a sheet's or an annotation tool's labels. A row with no identity is passed over."""
     if batch:
         with installation.database.read() as connection:
-            batch = batches.get(connection, names.clean(batch, "batch name")).name
+            found = batches.get(connection, batch)
+        batch = f"{found.site}:{found.name}"
     rows = annotations.label_rows(file, reading or Reading())
     meter = Meter(report, "Reading labels", len(rows))
     accepted, reasons, sample = 0, dict[int, str](), list[Understood]()
@@ -184,25 +186,29 @@ def _record(
     return len(resolved) - len(gone)
 
 
-def _crop_id(statement: Statement, named: Mapping[str, Sequence[tuple[str, str, int]]]) -> int:
+def _crop_id(statement: Statement, named: Mapping[str, Sequence[labels.Arrival]]) -> int:
     if statement.crop_id is not None:
         return statement.crop_id
     if not statement.file:
         raise InvalidInputError("It names no crop. Give a file, or a crop_id.")
     file = names.clean_file(statement.file)
     wanted = statement.batch and names.clean(statement.batch, "batch name")
+    site = statement.site and names.clean(statement.site, "site")
     for guess in names.guesses(file):
-        alike = named.get(names.base(guess), ())
-        if found := names.closest(
-            guess, ((n, i) for batch, n, i in alike if not wanted or batch == wanted)
-        ):
+        alike = (
+            (came.file, came.crop_id)
+            for came in named.get(names.base(guess), ())
+            if not wanted or wanted in {came.batch, f"{came.site}:{came.batch}"}
+            if not site or site == came.site
+        )
+        if found := names.closest(guess, alike):
             break
-    where = f" in batch {wanted!r}" if wanted else ""
+    where = (f" in batch {wanted!r}" if wanted else "") + (f" at site {site!r}" if site else "")
     if not found:
         raise InvalidInputError(f"No crop{where} came as {file!r}. Ingest it, or mend the name.")
     if len(found) > 1:
         raise InvalidInputError(
             f"{file!r} is ambiguous: {len(found)} crops{where} have that name. "
-            "Give the batch, the whole path, or a crop_id."
+            "Give the batch or the site, the whole path, or a crop_id."
         )
     return found.pop()

@@ -94,6 +94,16 @@ def undo(installation: Installation) -> Asked:
         return _show(connection, question)
 
 
+def known_answer(connection: Connection, first_id: int, second_id: int) -> bool | None:
+    """Say whether two crops show one person, if that was said or follows from what was."""
+    if (said := pairs.between(connection, first_id, second_id)) and said.same is not None:
+        return said.same
+    one, other = (identities.of_crop(connection, crop_id) for crop_id in (first_id, second_id))
+    if one and other and (one == other or _are_told_apart(connection, one, other)):
+        return one == other
+    return None
+
+
 def needs(installation: Installation) -> list[Need]:
     with installation.database.read() as connection:
         counts = identities.held_out_counts(connection)
@@ -120,12 +130,7 @@ def _are_told_apart(connection: Connection, one: Identity, other: Identity) -> b
 
 
 def _is_moot(connection: Connection, question: Question) -> bool:
-    """Whether the answer already follows from others."""
-    ends = question.first_id, question.second_id
-    if (said := pairs.between(connection, *ends)) and said.same is not None:
-        return True
-    one, other = (identities.of_crop(connection, crop_id) for crop_id in ends)
-    return bool(one and other and (one == other or _are_told_apart(connection, one, other)))
+    return known_answer(connection, question.first_id, question.second_id) is not None
 
 
 def _show(connection: Connection, question: Question) -> Asked:

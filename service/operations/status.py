@@ -9,9 +9,11 @@ from spred_reid.catalog import crops, updates
 from spred_reid.common.errors import ReidError
 from spred_reid.common.times import now
 from spred_reid.service import device
+from spred_reid.service.crops.cameras import CameraView, list_cameras
 from spred_reid.service.device import Choice
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.installation import Installation
+from spred_reid.service.operations import model_health
 from spred_reid.service.privacy import retention
 from spred_reid.service.updates import requests, schedule
 from spred_reid.service.updates.requests import UpdateView
@@ -30,6 +32,7 @@ class Serving(BaseModel):
 class Status(BaseModel):
     version: str
     release: int | None
+    release_age_seconds: int | None
     device: str
     runtimes: list[Choice]
     """Where each runtime computes on the machine that answers, and why."""
@@ -37,6 +40,7 @@ class Status(BaseModel):
     blobs: str
     serving: Serving | None
     counts: dict[str, int]
+    cameras: list[CameraView]
     last_update: UpdateView | None
     next_update: datetime | None
     schedule: str
@@ -58,12 +62,16 @@ def status(live: LiveGallery, caller: Installation) -> Status:
     failure = live.load_failure
     warnings = [str(failure)] if failure else []
     warnings += retention.warnings(installation) + schedule.warnings(installation)
-    warnings += device.warnings(settings)
+    cameras = list_cameras(installation)
+    warnings += device.warnings(settings) + model_health.warnings(installation, cameras)
     if last and last.state == "queued" and last.heartbeat_at is None:
         warnings.append(f"Update {last.id} waits for `spred-reid worker` to take it.")
     return Status(
         version=version("spred-reid"),
         release=gallery.release.id if gallery else None,
+        release_age_seconds=round((now() - gallery.release.created_at).total_seconds())
+        if gallery
+        else None,
         device="cuda" if on_gpu else "cpu",
         runtimes=device.survey(settings),
         catalogue="sqlite" if installation.database.embedded else "postgresql",
@@ -78,6 +86,7 @@ def status(live: LiveGallery, caller: Installation) -> Status:
         if gallery
         else None,
         counts=counts,
+        cameras=cameras,
         last_update=requests.show(installation, last.id) if last else None,
         next_update=schedule.next_due(settings, now()),
         schedule=settings.schedule,

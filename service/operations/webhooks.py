@@ -17,6 +17,7 @@ from spred_reid.service.crops import cameras
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
 from spred_reid.service.updates import schedule
+from spred_reid.service.updates.summary import summarise
 
 _NEWS = timedelta(days=1)  # A webhook that has just been set is not told of older updates.
 _LATE = timedelta(minutes=30)
@@ -51,8 +52,9 @@ def _about_updates(connection: Connection, settings: Settings) -> Noticed:
     noticed: Noticed = {}
     for update in updates.page(connection, before=None, limit=100):
         ending = "failed" if update.state == "failed" or update.abandoned else update.outcome
-        data = {"update": update.id, "release": update.release_id, "reason": update.reason}
         if ending not in {None, "skipped"} and (update.finished_at or now()) > now() - _NEWS:
+            data = {"update": update.id, "release": update.release_id, "reason": update.reason}
+            data["summary"] = summarise(connection, update)
             noticed[f"update-{update.id}"] = f"update.{ending}", data
     if settings.schedule != "off":
         due = schedule.last_due(settings, now() - _LATE)

@@ -11,6 +11,7 @@ from spred_reid.service.gallery.backfill import drop_vectors
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import clock, ledger, legal_holds
 from spred_reid.service.storage import image_store
+from spred_reid.service.updates.baselines import Baselines
 
 _ABANDONED = timedelta(hours=1)  # A pack that no row has claimed by then never will be.
 _PAUSE = 0.12  # seconds: just over SQLite's longest wait between tries, so other writers get a turn
@@ -40,7 +41,8 @@ def apply(installation: Installation) -> int:
 def prune(installation: Installation, *, tainted: bool = False) -> list[int]:
     """Delete the weights of old releases, or of those that learned from someone since erased.
 
-    The live release always stays, and its parent is never pruned for age. All reports stay.
+    The live release always stays. Its parent and the gates' baselines are never pruned for age.
+    All reports stay.
     """
     with installation.database.write() as connection:
         live, whole = releases.live(connection), [r for r in releases.every(connection) if r.files]
@@ -49,7 +51,10 @@ def prune(installation: Installation, *, tainted: bool = False) -> list[int]:
             if tainted
             else whole[: -installation.settings.keep_releases]
         )
-        spared = {live.id, None if tainted else live.parent_id} if live else set()
+        spared = {live.id} if live else set()
+        if live and not tainted:
+            baselines = Baselines.of(connection, releases.lineage(connection, live))
+            spared |= {live.parent_id or 0, *baselines.ids}
         pruned = [release.id for release in doomed if release.id not in spared]
         for release in (release for release in doomed if release.id in pruned):
             packs.mark_stale(connection, [file["blob"] for file in release.files.values()])

@@ -10,7 +10,7 @@ from spred_reid.indexer.embedder import Embedder
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
-Artifact = Literal["graph", "gpu_graph", "checkpoint", "danet"]
+Artifact = Literal["graph", "gpu_graph", "checkpoint", "danet", "travel"]
 
 
 def store(installation: Installation, paths: dict[Artifact, Path]) -> dict[str, dict[str, str]]:

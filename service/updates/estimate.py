@@ -18,6 +18,8 @@ class Estimate(BaseModel):
     """A crop that has no track counts as one, here and below."""
     left_pending: int
     """The number of tracks over the cap. A later update takes them."""
+    reserved_tracks: int
+    """The number that would be kept out of training, for the gates to judge by."""
     labelled_tracks: int
     labelled_people: int
     held_out_people: int
@@ -46,6 +48,7 @@ def estimate(installation: Installation, options: Options) -> Estimate:
         crops=len(chosen.taken_ids),
         tracks=len(chosen.tracks),
         left_pending=chosen.left_pending,
+        reserved_tracks=sum(map(len, chosen.reserve.values())),
         labelled_tracks=len(labelled),
         labelled_people=len({track.person_id for track in labelled}),
         held_out_people=len({track.person_id for track in labelled if track.held_out}),

@@ -57,9 +57,9 @@ class Lease:
         updates.touch(connection, self.update_id)
         self._raise_if_cancelled(connection)
 
-    def until(self, end: float) -> Report:
+    def until(self, end: float, *, start: float = 0) -> Report:
         """Return a report for tasks that take the update's progress from where it is to `end`."""
-        start = self._progress
+        start = max(start, self._progress)
 
         def report(task: str, done: float, total: float) -> None:
             if self._stopped:

@@ -13,6 +13,7 @@ from spred_reid.catalog.updates import Outcome, State
 from spred_reid.service.evaluation.gates import Gate
 from spred_reid.service.installation import Installation
 from spred_reid.service.updates.options import Options
+from spred_reid.service.updates.summary import summarise
 
 
 class UpdateView(BaseModel):
@@ -22,6 +23,8 @@ class UpdateView(BaseModel):
     progress: float
     task: str | None
     outcome: Outcome | None
+    summary: str | None
+    """One sentence, once it has ended: what changed, on what evidence, and what to do."""
     reason: str | None
     release: int | None
     gates: list[Gate]
@@ -71,11 +74,12 @@ def show(installation: Installation, update_id: int) -> UpdateView:
     with installation.database.read() as connection:
         update = updates.get(connection, update_id)
         report = releases.get(connection, update.release_id).gates if update.release_id else []
+        summary = summarise(connection, update)
     if update.abandoned:
         with installation.database.write() as connection:
             updates.expire(connection)
         return show(installation, update_id)
-    return UpdateView(**vars(update), release=update.release_id, gates=report)
+    return UpdateView(**vars(update), release=update.release_id, gates=report, summary=summary)
 
 
 def list_updates(installation: Installation, *, before: int | None, limit: int) -> list[UpdateView]:

@@ -35,9 +35,7 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
     """Provide the working folder. It holds copies of images, so it is kept only after a kill."""
     folder, killed = installation.scratch / f"{_prefix(chosen)}{update_id}", False
     with installation.database.lock("scratch"), installation.database.write() as connection:
-        updates.note_scratch(
-            connection, sorted({*chosen.taken_ids, *chosen.evaluation_set.crop_ids})
-        )
+        updates.note_scratch(connection, chosen.copied_ids)
         installation.scratch.mkdir(mode=0o700, exist_ok=True)
     for left in installation.scratch.glob(f"{_prefix(chosen)}*"):
         left.rename(folder)  # An update that had only stalled can then no longer write to it.
@@ -56,4 +54,4 @@ def workspace(installation: Installation, chosen: Inputs, update_id: int) -> Ite
 
 
 def _prefix(chosen: Inputs) -> str:
-    return f"{max(chosen.taken_ids + chosen.evaluation_set.crop_ids)}-{chosen.digest}-update-"
+    return f"{max(chosen.copied_ids + chosen.reserved_ids)}-{chosen.digest}-update-"

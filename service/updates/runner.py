@@ -19,7 +19,8 @@ from spred_reid.common.progress import Report, quiet
 from spred_reid.service.crops import batch_admin
 from spred_reid.service.installation import Installation
 from spred_reid.service.releases import promotion, reports
-from spred_reid.service.updates import resume, selection
+from spred_reid.service.settings import Settings
+from spred_reid.service.updates import decisions, resume, selection
 from spred_reid.service.updates.candidate import Candidate
 from spred_reid.service.updates.lease import Lease
 from spred_reid.service.updates.options import Options
@@ -62,16 +63,11 @@ def run(
 
 def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | None, str | None]:
     """Return the outcome, the release and the reason. Raise DeclinedError if there is no work."""
-    database = installation.database
-    with database.read() as connection:
-        settings = Options(**updates.get(connection, lease.update_id).options).over(
-            installation.settings
-        )
-    chosen = resume.interrupted(installation, settings) or selection.gather(installation, settings)
-    if chosen.shortage:
-        raise DeclinedError(chosen.shortage)
-
-    candidate = _take_up(installation, chosen, lease) or _build(installation, chosen, lease)
+    with installation.database.read() as connection:
+        options = Options(**updates.get(connection, lease.update_id).options)
+    # Options ask for a training of their own.
+    decided = _take_decided(installation, lease) if options == Options() else None
+    candidate = decided or _learn(installation, options.over(installation.settings), lease)
     if candidate.verdict != "passed":
         return candidate.verdict, candidate.id, _objections(candidate)
     try:
@@ -86,6 +82,22 @@ def _attempt(installation: Installation, lease: Lease) -> tuple[Outcome, int | N
         rejected = reports.show(installation, candidate.id).verdict == "rejected"
         return "rejected" if rejected else "unproven", candidate.id, str(error)
     return "promoted", candidate.id, None
+
+
+def _take_decided(installation: Installation, lease: Lease) -> releases.Release | None:
+    with installation.database.write() as connection:
+        if (release := decisions.decided(connection)) is None:
+            return None
+        updates.touch(connection, lease.update_id, release_id=release.id)
+    lease.note(f"Annotators' answers have passed release {release.id}.")
+    return release
+
+
+def _learn(installation: Installation, settings: Settings, lease: Lease) -> releases.Release:
+    chosen = resume.interrupted(installation, settings) or selection.gather(installation, settings)
+    if chosen.shortage:
+        raise DeclinedError(chosen.shortage)
+    return _take_up(installation, chosen, lease) or _build(installation, chosen, lease)
 
 
 def _take_up(
@@ -132,12 +144,14 @@ def _build(installation: Installation, chosen: selection.Inputs, lease: Lease) -
         f"Learning from {len(chosen.taken_ids)} crops in {len(chosen.tracks)} tracks, "
         f"with {labelled} of the tracks labelled and {len(chosen.pairs)} pair labels."
     )
+    if reserved := sum(len(chosen.reserve.get(site, ())) for site in chosen.sites):
+        lease.note(f"{reserved} more tracks are reserved to judge by, and train in a later update.")
     with resume.workspace(installation, chosen, lease.update_id) as workspace:
         return Candidate(installation, chosen, lease, workspace).build()
 
 
 def _objections(candidate: releases.Release) -> str:
     if candidate.verdict == "unproven":
-        return f"The held-out people cannot judge release {candidate.id}; an admin may promote it."
+        return next(str(gate["detail"]) for gate in candidate.gates if gate["name"] == "improves")
     failed = [gate for gate in candidate.gates if gate["passed"] is False]
     return " ".join(f"It failed {gate['name']}. {gate['detail']}" for gate in failed)

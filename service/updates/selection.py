@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import cast
-
-import numpy as np
 
 from spred_reid.catalog import examples as stored_examples
 from spred_reid.catalog import pairs, releases, set_aside
@@ -18,12 +16,18 @@ from spred_reid.catalog.releases import Known, Release
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.device import uses_gpu
+from spred_reid.service.evaluation import camera_checks
 from spred_reid.service.evaluation.holdout import EvaluationSet, grouped
+from spred_reid.service.evaluation.stretches import Stretch, Track, spread_along, tracks_of
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
+from spred_reid.service.updates import earlier_crops, reserve
+from spred_reid.service.updates.baselines import Baselines
+from spred_reid.service.updates.reserve import History
 from spred_reid.trainer.job import BackboneName
 
 _CANDIDATES_PER_TRACK = 8  # of which the trainer keeps the few that differ most
+_AMPLE_PEOPLE = 50  # held out at a site, which can then be judged with no reserve
 _TRAINING = {
     "recipe",
     "effort",
@@ -50,7 +54,9 @@ class Inputs:
     taken_ids: list[int]
     """The examples and the rest of their tracks, none of which will be pending again."""
     left_pending: int
-    """Tracks over the cap."""
+    """Tracks that are over the cap, or that too many failed updates have tried."""
+    fresh: int
+    """The number of tracks that count towards having enough for an update."""
     set_aside: int
     """The number of crops that an admin or a rollback keeps out of training."""
     examples: list[Example]
@@ -59,6 +65,11 @@ class Inputs:
     trained_on: set[int]
     """Held-out crops that the live release trained on, as they had no label then."""
     known: Known
+    reserve: Mapping[str, Sequence[Track]]
+    """Each site's pending tracks that are kept out of training, for the gates to judge by."""
+    earlier: Mapping[str, Sequence[Track]]
+    """Each site's newest tracks that the live release has learned from."""
+    baselines: Baselines
 
     @property
     def live(self) -> Release | None:
@@ -72,10 +83,10 @@ class Inputs:
     @property
     def shortage(self) -> str | None:
         """Why there is too little to learn from, if there is."""
-        if (pending := len(self.tracks) + self.left_pending) >= self.settings.min_pending_crops:
+        if self.examples and self.fresh >= self.settings.min_pending_crops:
             return None
         shortage = (
-            f"{pending} crops are pending, counting a track as one, and an update needs "
+            f"{self.fresh} crops are pending, counting a track as one, and an update needs "
             f"{self.settings.min_pending_crops}. Upload more, or lower SPRED_MIN_PENDING_CROPS."
         )
         if self.set_aside:
@@ -90,6 +101,53 @@ class Inputs:
         return {example.site for example in self.examples}
 
     @cached_property
+    def other_sites(self) -> set[str]:
+        """Those that sent nothing to train on tonight, and have crops to be remembered by."""
+        labelled = {example.site for example in self.evaluation_set.examples}
+        return (labelled | self.earlier.keys()) - self.sites
+
+    @cached_property
+    def reserved_ids(self) -> list[int]:
+        return [c.crop_id for tracks in self.reserve.values() for track in tracks for c in track]
+
+    @cached_property
+    def stretches(self) -> dict[str, Stretch]:
+        """What each site is judged on without labels."""
+        found = {
+            site: earlier_crops.to_remember_by(tracks, self.reserve.get(site, ()))
+            for site, tracks in self.earlier.items()
+        }
+        for site, tonight in grouped(tracks_of(self.examples), lambda t: t[0].site).items():
+            # A track that new labels have made pending again is among both.
+            others = {t[0].track_key: t for t in (*self.earlier.get(site, ()), *tonight)}
+            judged = self.reserve.get(site, ())
+            found[site] = Stretch.of(judged, list(others.values()), seen_by_live=False)
+        return found
+
+    @cached_property
+    def replay_ids(self) -> list[int]:
+        """The crops of other sites on which the teacher's embeddings are the targets."""
+        if self.teacher is None or self.settings.recipe != "open":
+            return []
+        others = {site: tracks for site, tracks in self.earlier.items() if site not in self.sites}
+        judged = {track[0].track_key for site in others for track in self.stretches[site].judged}
+        return earlier_crops.to_replay(others, judged)
+
+    @cached_property
+    def drift_samples(self) -> tuple[list[Example], list[Example]]:
+        """Some of each camera's new crops, and some of those that came before."""
+        earlier = [track for site in sorted(self.sites) for track in self.earlier.get(site, ())]
+        known = {track[0].track_key for track in earlier}
+        new = [track for track in tracks_of(self.examples) if track[0].track_key not in known]
+        new += [track for site in sorted(self.sites) for track in self.reserve.get(site, ())]
+        return camera_checks.sample(new), camera_checks.sample(earlier)
+
+    @cached_property
+    def copied_ids(self) -> list[int]:
+        """Every crop that the update's working folder may hold."""
+        return sorted({*self.taken_ids, *self.evaluation_set.crop_ids, *self.replay_ids})
+
+    @cached_property
     def best_scores(self) -> dict[str, float]:
         scores = sorted(
             (score, site) for r in self.lineage for site, score in r.site_scores.items()
@@ -100,7 +158,7 @@ class Inputs:
     def digest(self) -> str:
         """Equal for two updates that would do the same work, given the time."""
         start = [self.live and self.live.id, self.teacher is None, self.backbone, self.origin]
-        data = [self.examples, self.pairs, self.evaluation_set.examples]
+        data = [self.examples, self.pairs, self.evaluation_set.examples, self.reserved_ids]
         work = [start, data, self.settings.model_dump(include=_DECISIVE)]
         return hashlib.sha256(json.dumps(work).encode()).hexdigest()
 
@@ -116,26 +174,36 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         wanted = _digest(settings.checkpoint) if settings.checkpoint else None
         follows = live and live.backbone == backbone and wanted in {None, live.origin}
         teacher = live if follows and not settings.afresh else None
-        pending = stored_examples.pending(connection, [r.id for r in lineage] if teacher else [])
+        lineage_ids = [release.id for release in lineage]
+        pending = stored_examples.pending(connection, lineage_ids if teacher else [])
+        pending = [example for example in pending if example.crop_id <= through]
+        history = History.read(connection, lineage_ids, pending[0].crop_id if pending else MAX_ID)
+        earlier, baselines = (
+            earlier_crops.read(connection, lineage),
+            Baselines.of(connection, lineage),
+        )
         evaluation_set = EvaluationSet.choose(
             e for e in stored_examples.labelled(connection) if e.crop_id <= through
         )
-        trained_on = stored_examples.labelled_late(connection, [r.id for r in lineage])
+        trained_on = stored_examples.labelled_late(connection, lineage_ids)
         said = pairs.current(connection)
         aside = set_aside.count(connection)
 
-    tracks = grouped((e for e in pending if e.crop_id <= through), lambda e: e.track_key)
+    tracks = sorted(tracks_of(pending), key=lambda track: -max(track).crop_id)
     paired = {end for pair in said for end in (pair.first, pair.second)}
-    ranked = sorted(
-        tracks.values(),
-        key=lambda crops: (
-            crops[0].identity is None and crops[0].track_key not in paired,
-            -crops[-1].crop_id,
-        ),
-    )
-    chosen = ranked[
-        : settings.max_pending_crops or (200_000 if uses_gpu(settings, "torch") else 20_000)
-    ]
+    by_news = grouped(tracks, lambda track: bool(track[0].identity) or track[0].track_key in paired)
+    told, untold = by_news.get(True, []), by_news.get(False, [])
+    if teacher:
+        untold = reserve.without_old_pile(untold, history, settings.min_pending_crops)
+    reserved = {
+        site: reserve.choose(
+            own, history, enough_labels=evaluation_set.people_across_cameras(site) >= _AMPLE_PEOPLE
+        )
+        for site, own in grouped(untold if live else [], lambda track: track[0].site).items()
+    }
+    reserved_keys = {track[0].track_key for own in reserved.values() for track in own}
+    cap = settings.max_pending_crops or (200_000 if uses_gpu(settings, "torch") else 20_000)
+    chosen = [track for track in told + untold if track[0].track_key not in reserved_keys][:cap]
     track_keys = {crops[0].track_key for crops in chosen}
     return Inputs(
         settings=settings,
@@ -144,20 +212,20 @@ def gather(installation: Installation, settings: Settings, *, through: int = MAX
         lineage=lineage,
         teacher=teacher,
         taken_ids=sorted(example.crop_id for crops in chosen for example in crops),
-        left_pending=len(ranked) - len(chosen),
+        left_pending=len(tracks) - len(reserved_keys) - len(chosen),
+        fresh=len(told) + len(untold) - history.count_reserved(untold),
         set_aside=aside,
-        examples=sorted(example for crops in chosen for example in _spread_along(crops)),
+        examples=sorted(
+            example for crops in chosen for example in spread_along(crops, _CANDIDATES_PER_TRACK)
+        ),
         pairs=[pair for pair in said if {pair.first, pair.second} <= track_keys],
         evaluation_set=evaluation_set,
         trained_on=trained_on,
         known=known,
+        reserve=reserved,
+        earlier=earlier,
+        baselines=baselines,
     )
-
-
-def _spread_along(track: Sequence[Example]) -> Sequence[Example]:
-    if len(track) <= _CANDIDATES_PER_TRACK:
-        return track
-    return [track[round(place)] for place in np.linspace(0, len(track) - 1, _CANDIDATES_PER_TRACK)]
 
 
 def _digest(checkpoint: Path) -> str:

@@ -52,6 +52,8 @@ def describe(
         camera_ids=[row.camera_id for row in rows],
         person_ids=[row.person_id or UNKNOWN for row in rows],
         held_out=[row.held_out for row in rows],
+        times=[row.captured_at for row in rows],
+        replay_ids=[crop_id for crop_id in inputs.replay_ids if crop_id not in deleted],
         same_tracks=[[pair.first, pair.second] for pair in pairs if pair.same],
         different_tracks=[[pair.first, pair.second] for pair in pairs if not pair.same],
         earlier_tracks=sorted(tracks - {row.track_key for row in inputs.tracks}),
@@ -60,9 +62,7 @@ def describe(
             crop_id for crop_id in inputs.evaluation_set.crop_ids if crop_id not in deleted
         ],
         parity_ids=np.random.default_rng(0).permutation(crop_ids)[:_PARITY_CROPS].tolist(),
-        old_shares=fusion.shares_to_try(
-            len({e.site for e in inputs.evaluation_set.examples} - inputs.sites)
-        ),
+        old_shares=fusion.shares_to_try(len(inputs.other_sites)),
         recipe=settings.recipe,
         backbone=inputs.backbone,
         follows=inputs.teacher is not None,
@@ -85,7 +85,7 @@ def prepare(installation: Installation, inputs: Inputs, workspace: Workspace) ->
     job = describe(installation, inputs)
     if not workspace.job.exists():
         workspace.images.mkdir(parents=True, exist_ok=True)
-        deleted = {*job.crop_ids, *job.evaluation_ids}
+        deleted = {*job.crop_ids, *job.evaluation_ids, *job.replay_ids}
         for chunk in batched(sorted(deleted), 256):
             for crop_id, data in crop_images(installation, chunk).items():
                 workspace.image(crop_id).write_bytes(data)

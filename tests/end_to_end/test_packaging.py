@@ -1,33 +1,51 @@
-"""The demo, with the real backbone, from a wheel installed away from the checkout."""
+"""The installs that the README describes, from a wheel and away from the checkout."""
 
+import os
 import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from support import free_port, running
+from spred_reid.service.access import api_keys
+from support import COMMAND, free_port, rows_of, running, upload, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
+UV = Path(sys.executable).with_name("uv")
 
 
-@pytest.mark.slow
-def test_the_demo_runs_from_an_installed_wheel(tmp_path, monkeypatch):
-    clutter = shutil.ignore_patterns(".*", "build", "spred-data", "*.egg-info")
-    source = shutil.copytree(CHECKOUT, tmp_path / "source", ignore=clutter)
-    subprocess.run([sys.executable, "-m", "build", "-o", tmp_path / "dist", source], check=True)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    site = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel]
-    subprocess.run(install, check=True)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(site))
-    where = [sys.executable, "-c", "import spred_reid.app as app; print(app.__file__)"]
-    assert subprocess.check_output(where, text=True).startswith(str(site))
+@pytest.fixture(scope="session")
+def wheel(made_once):
+    def build(folder):
+        clutter = shutil.ignore_patterns(".*", "build", "spred-data", "*.egg-info")
+        source = shutil.copytree(CHECKOUT, folder / "source", ignore=clutter)
+        subprocess.run([UV, "build", "--python", sys.executable, "-o", folder, source], check=True)
 
-    with running([site / "bin/spred-reid", "demo"], free_port()) as (process, client):
+    (built,) = made_once("wheel", build).glob("*.whl")
+    return built
+
+
+@pytest.fixture
+def install(wheel, tmp_path, monkeypatch):
+    """Run one of the Makefile's installs, and give the command that it leaves."""
+
+    def make(target):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.delenv("PYTHONPATH", raising=False)
+        monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+        monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
+        subprocess.run(["make", "-C", CHECKOUT, target, f"UV={UV}", f"FROM={wheel}"], check=True)
+        return tmp_path / "bin/spred-reid"
+
+    return make
+
+
+@pytest.mark.timeout(1200)
+def test_the_demo_runs_from_the_full_install(install, tmp_path):
+    with running([install("install"), "demo"], free_port()) as (process, client):
         example = next(line for line in process.stdout if line.startswith("Try: "))
         *_, header, _, field, url = shlex.split(example)
         image = Path(field.removeprefix("image=@"))
@@ -35,6 +53,51 @@ def test_the_demo_runs_from_an_installed_wheel(tmp_path, monkeypatch):
         ranking = client.post(url, headers=headers, files={"image": image.read_bytes()}).json()
 
     assert not image.exists()
-    assert ranking["verdict"] != "uncalibrated"
+    assert (ranking["release"], ranking["verdict"] != "uncalibrated") == (2, True)
     assert ranking["matches"][0]["identity"] == "synthetic-0-200"
     assert not (tmp_path / "spred-data").exists()
+
+
+def test_the_small_install_serves_beside_a_worker(install, tmp_path, empty, street, person):
+    small = install("install-server")
+    files = [path for path in (tmp_path / "tools").rglob("*") if path.is_file()]
+    assert not [path for path in files if {"torch", "nvidia"} & set(path.parts[-4:-1])]
+    assert sum(path.stat().st_size for path in files) < 700 * 10**6
+
+    key = api_keys.create_key(empty, "admin", "admin")
+    settings = {"SPRED_HOME": str(empty.settings.home), "SPRED_SCHEDULE": "off"}
+    worker = subprocess.Popen([*COMMAND, "worker"], env=os.environ | settings)
+    with (
+        worker,
+        running([small, "serve"], free_port(), SPRED_USE_WORKER="true", **settings) as (_, client),
+    ):
+        try:
+            client.headers["Authorization"] = f"Bearer {key}"
+            upload(client, street, rows_of(street / "train.csv")[:210], use="train")
+            started = client.post("/updates", json={"backbone": "tiny", "iterations": 5}).json()
+            wait_for(lambda: client.get(f"/updates/{started['id']}").json()["finished_at"])
+        finally:
+            worker.kill()
+        upload(client, street, rows_of(street / "gallery.csv")[:20], use="search")
+        wait_for(lambda: client.post("/query", files={"image": person}).json()["searched"] == 20)
+        runtimes = client.get("/status").json()["runtimes"]
+        assert [choice["runtime"] for choice in runtimes] == ["onnxruntime", "faiss"]
+        assert (
+            "small server install"
+            in client.post("/updates/estimate", json={"afresh": True}).json()["detail"]
+        )
+
+
+def test_every_file_names_the_same_python():
+    version = (CHECKOUT / ".python-version").read_text().strip()
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    assert project["project"]["requires-python"] == f"=={version}.*"
+    assert project["tool"]["mypy"]["python_version"] == version
+    assert f"python:{version}-" in (CHECKOUT / "Dockerfile").read_text()
+    assert f"Python {version}" in (CHECKOUT / "README.md").read_text()
+
+
+def test_the_lock_holds_versions_and_no_addresses():
+    for lock in ("all.txt", "server.txt"):
+        lines = (CHECKOUT / "requirements" / lock).read_text().splitlines()
+        assert all("==" in line and "://" not in line for line in lines)

@@ -143,11 +143,11 @@ def test_labels_always_win_and_held_out_tracks_never_train(seed, people, share, 
 
     classes = assignment.from_clusters(features, told, told.labels)
 
-    labels = labels > 0
+    labelled = labels > 0
     assert (classes[told.held_out] == UNKNOWN).all()
-    assert (classes[labels] != UNKNOWN).all()
-    pairs = set(zip(classes[labels], labels[labels], strict=True))
-    assert len(pairs) == len(set(classes[labels])) == len(set(labels[labels]))
+    assert (classes[labelled] != UNKNOWN).all()
+    pairs = set(zip(classes[labelled], labels[labelled], strict=True))
+    assert len(pairs) == len(set(classes[labelled])) == len(set(labels[labelled]))
     assert np.equal(*classes[same].T).all()
     assert all(first != second or first == UNKNOWN for first, second in classes[different])
 
@@ -183,3 +183,12 @@ def test_earlier_held_out_people_bar_their_own_clusters_and_not_their_lookalikes
 
     assert len(barred()) > 6
     assert barred(earlier_tracks=guests) == {0}
+
+
+def test_of_equally_separated_clusterings_the_finest_is_kept(monkeypatch):
+    rng, person = np.random.default_rng(0), np.arange(60).repeat(6)
+    alike = unit_rows(rng, 30, 64)[person // 2] + 1.2 * unit_rows(rng, 60, 64)[person]
+    features = normalize(torch.from_numpy(alike + 0.8 * unit_rows(rng, 360, 64)))
+    assert clustering.cluster(features, np.arange(360) % 6).max() + 1 == 60
+    monkeypatch.setattr(clustering, "_LEEWAY", 0)
+    assert clustering.cluster(features, np.arange(360) % 6).max() + 1 < 55

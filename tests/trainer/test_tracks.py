@@ -41,3 +41,7 @@ def test_a_track_is_embedded_as_the_mean_of_its_frames_and_drawn_from_all(tmp_pa
     assert counted == [6, 4]
     drawn = dataset.draw(np.zeros(50, int), np.random.default_rng(0))
     assert set(shade(dataset[torch.as_tensor(drawn)]).flatten().tolist()) == {10, 20, 60}
+
+    dataset.cut[0] = True
+    drawn = dataset.draw(np.zeros(50, int), np.random.default_rng(0))
+    assert set(shade(dataset[torch.as_tensor(drawn)]).flatten().tolist()) == {20}

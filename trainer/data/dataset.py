@@ -17,6 +17,7 @@ from spred_reid.common import errors
 from spred_reid.common.errors import TrainingError
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Ids
+from spred_reid.trainer.classes import class_sums
 from spred_reid.trainer.data.frames import representative
 from spred_reid.trainer.hardware import BatchSplitter, pass_size
 
@@ -36,6 +37,8 @@ class TrackDataset:
         each = int(np.clip(_MAX_FRAMES // len(files), 1, FRAMES_PER_TRACK))
         self._counts = np.array([min(len(track), each) for track in files])
         self._starts = self._counts.cumsum() - self._counts
+        self.cut = np.zeros(len(files), np.bool_)
+        """The tracks of which only the first frame, the most typical, may be drawn."""
         self._frame_bytes = 3 * size[0] * size[1]
         with tempfile.TemporaryFile(dir=files[0][0].parent) as backing:
             self._file = os.dup(backing.fileno())
@@ -73,11 +76,10 @@ class TrackDataset:
         return torch.from_numpy(pixels)
 
     def draw(self, rows: Ids, rng: np.random.Generator) -> Ids:
-        """A frame of each of these tracks, at random."""
-        frames: Ids = self._starts[rows] + rng.integers(self._counts[rows])
+        """Choose a frame of each of these tracks at random."""
+        frames: Ids = self._starts[rows] + rng.integers(np.where(self.cut, 1, self._counts)[rows])
         return frames
 
-    @torch.no_grad()
     def embed(
         self,
         embed: Callable[[Tensor], Tensor],
@@ -85,27 +87,38 @@ class TrackDataset:
         rows: Ids | None = None,
         frames_per_track: int = 1,
     ) -> Tensor:
-        """For some tracks or for all, the mean feature of their first `looks` frames."""
+        """Return for some tracks, or for all, the mean feature of their first few frames."""
+        features, owners = self.embed_frames(embed, advance, rows, frames_per_track)
+        sizes = torch.as_tensor(np.bincount(owners)[:, None], device=self.device)
+        return class_sums(features, owners).div_(sizes)
+
+    @torch.no_grad()
+    def embed_frames(
+        self,
+        embed: Callable[[Tensor], Tensor],
+        advance: Callable[[int], None],
+        rows: Ids | None = None,
+        frames_per_track: int = 1,
+    ) -> tuple[Tensor, Ids]:
+        """Return the features of tracks' first few frames, and each one's place in `rows`."""
         rows = np.arange(len(self)) if rows is None else rows
         counts = self._counts[rows].clip(max=frames_per_track)
         owners = np.arange(len(rows)).repeat(counts)
         frames = (self._starts[rows] - counts.cumsum() + counts)[owners] + np.arange(len(owners))
-        sums, splitter = torch.empty(0), BatchSplitter()
-        for part in torch.as_tensor(np.stack([frames, owners]), device=self.device).split(
-            pass_size(self.device), dim=1
-        ):
-            pixels = self[part[0]]
-            features = splitter.retry(partial(splitter.forward, embed, pixels), len(pixels)).float()
-            if not len(sums):
-                sums = features.new_zeros(len(rows), features.shape[1])
-            sums.index_add_(0, part[1], features)
-            advance(len(features))
-        if not sums.isfinite().all():
+        features, done, splitter = torch.empty(0), 0, BatchSplitter()
+        for part in torch.as_tensor(frames, device=self.device).split(pass_size(self.device)):
+            found = splitter.retry(partial(splitter.forward, embed, self[part]), len(part)).float()
+            if not done:
+                features = found.new_empty(len(frames), found.shape[1])
+            features[done : done + len(part)] = found
+            done += len(part)
+            advance(len(part))
+        if not features.isfinite().all():
             raise TrainingError(
                 "The network's outputs are NaN or infinite, so nothing was published. "
                 "Try a lower SPRED_LEARNING_RATE."
             )
-        return sums.div_(torch.as_tensor(counts[:, None], device=self.device))
+        return features, owners
 
     def _write(self, data: bytes, frame: int) -> None:
         if os.pwrite(self._file, data, frame * self._frame_bytes) < len(data):

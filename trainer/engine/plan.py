@@ -9,6 +9,7 @@ import torch
 from spred_reid.trainer.data.dataset import FRAMES_PER_TRACK
 from spred_reid.trainer.hardware import fast_precision, pass_size
 from spred_reid.trainer.job import UNKNOWN, Job
+from spred_reid.trainer.methods.open_set import REPLAY_SHARE
 from spred_reid.trainer.methods.recipes import RECIPES
 from spred_reid.trainer.methods.schedule import PATTERNS, USUAL_CROPS, Round
 from spred_reid.trainer.methods.spred.schedule import DANET_ITERATIONS, paper_schedule
@@ -33,9 +34,10 @@ class Plan:
     def __init__(self, job: Job, constraints: Constraints, device: torch.device) -> None:
         self.backbone, self.recipe = BACKBONES[job.backbone], RECIPES[job.recipe]
         self.effort = job.effort or ("full" if device.type == "cuda" else "quick")
-        self._job, self._device = job, device
+        self._job, self._device, self._lengths = job, device, constraints.lengths
         self.distils = job.follows and (job.other_sites or self.recipe.published)
-        """Whether each batch also passes through the old network."""
+        """Whether training runs the old network too, so as not to forget what that knows."""
+        self.replayed = REPLAY_SHARE if self.distils and job.replay_ids else 0
         # A track's further frames are worth embedding only while a night is smaller than usual.
         self.frames_per_track = int(np.clip(USUAL_CROPS // len(constraints), 1, FRAMES_PER_TRACK))
         frames, labelled = (
@@ -69,15 +71,23 @@ class Plan:
 
     def iteration_work(self, round_: Round) -> float:
         passes = self.recipe.views * (1 + _BACKWARD * (1 - (self.schedule.frozen or 0)))
-        return self.schedule.batch_size * round_.scale**2 * (passes + self.distils)
+        # The teacher sees the replayed crops if there are any, and otherwise the batch itself.
+        remembering = self.replayed * (passes + 1) or self.distils
+        return self.schedule.batch_size * round_.scale**2 * (passes + remembering)
 
     def training_work(self, rounds: Sequence[Round]) -> float:
         return sum(self._iterations(round_) * self.iteration_work(round_) for round_ in rounds)
 
     def labelling_work(self, rounds: Sequence[Round]) -> float:
         warm_up = 0 if self.recipe.published else self._frames["labelled"]
+
+        def frames(round_: Round) -> int:
+            if self.recipe.published:
+                return self._frames["all"]
+            return int(self._lengths.clip(max=round_.frames_to_embed(self.frames_per_track)).sum())
+
         return sum(
-            (self._frames["all"] if round_.refreshes_pseudo_labels else warm_up)
+            (frames(round_) if round_.refreshes_pseudo_labels else warm_up)
             * round_.labelling_scale**2
             for round_ in rounds
         )

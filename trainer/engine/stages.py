@@ -17,7 +17,7 @@ from spred_reid.indexer.arrays import Ids
 from spred_reid.trainer import hardware, weights
 from spred_reid.trainer.active_learning import questions
 from spred_reid.trainer.active_learning.suggestions import Groups
-from spred_reid.trainer.classes import class_means, members
+from spred_reid.trainer.classes import class_means, members, renumber
 from spred_reid.trainer.data.dataset import TrackDataset
 from spred_reid.trainer.engine.fusion import Sample, choose_sample
 from spred_reid.trainer.engine.loop import Trainer
@@ -105,6 +105,7 @@ class Step:
         context = TrainingContext(
             network=self._starting_network(),
             teacher=self._teacher if plan.distils else None,
+            replay=self._crops(job.replay_ids) if plan.replayed else None,
             dataset=self._tracks,
             constraints=self._constraints,
             frames_per_track=plan.frames_per_track,
@@ -118,6 +119,8 @@ class Step:
             method, plan, job.learning_rate, job.seed, pace, self._note, self._suggest
         )
         classes = trainer.run(workspace.savepoint)
+        # The projection is fitted on these, and a track that was cut shows two people.
+        classes = renumber(np.where(self._tracks.cut, UNKNOWN, classes))
         np.save(workspace.assignment, classes[self._constraints.track_of])
         workspace.seconds.write_text(str(seconds := time.monotonic() - started))
         self._note(f"Labelling and training took {seconds:.0f} s.")
@@ -138,7 +141,7 @@ class Step:
     def _starting_network(self) -> Network:
         job = self._job
         if self._teacher:
-            return deepcopy(self._teacher.network)
+            return self._load(self._workspace.parent_checkpoint)
         if job.checkpoint:
             return self._load(Path(job.checkpoint))
         if self._plan.backbone.pretrained:
@@ -208,6 +211,7 @@ class Step:
             style_transfer = danet.to(self._device).paint
         anchors = load_file(workspace.parent_anchors, str(self._device))
         network = self._load(workspace.parent_checkpoint)
+        network.neck.requires_grad_(False)  # Replayed crops pass through it with gradients.
         finished, pooled = anchors["anchors"].view(-1, 2, network.encoder.width).unbind(dim=1)
         return Teacher(network, finished, pooled, style_transfer)
 

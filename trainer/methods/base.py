@@ -35,6 +35,8 @@ class TrainingContext:
     network: Network
     teacher: Teacher | None
     """Unless there is nothing for training to remember."""
+    replay: TrackDataset | None
+    """Crops of the sites that the teacher knows and tonight's crops do not come from."""
     dataset: TrackDataset
     constraints: Constraints
     frames_per_track: int
@@ -52,16 +54,22 @@ class TrainingContext:
     ) -> Tensor:
         """Pass some tracks, or all, through a network that sees them at that scale."""
         self.network.eval()
-        work = (scale or self.scale) ** 2
-        return self.dataset.embed(
-            embed, lambda crops: self.meter.advance(crops * work), rows, self.frames_per_track
-        )
+        return self.dataset.embed(embed, self._counter(scale), rows, self.frames_per_track)
+
+    def embed_frames(self, embed: Callable[[Tensor], Tensor], round_: Round) -> tuple[Tensor, Ids]:
+        """Do the same for a round's labelling, but return each frame's features and its track."""
+        self.network.eval()
+        frames = round_.frames_to_embed(self.frames_per_track)
+        return self.dataset.embed_frames(embed, self._counter(round_.labelling_scale), None, frames)
 
     def pool(self, network: Network, scale: float | None = None, rows: Ids | None = None) -> Tensor:
         return self.embed(lambda pixels: network.pool(pixels, scale), scale, rows)
 
     def pool_batch(self, network: Network, pixels: Tensor, scale: float) -> Tensor:
         return self.splitter.forward(lambda part: network.pool(part, scale), pixels)
+
+    def _counter(self, scale: float | None) -> Callable[[int], None]:
+        return lambda crops: self.meter.advance(crops * (scale or self.scale) ** 2)
 
 
 class PseudoLabels(NamedTuple):

@@ -31,3 +31,8 @@ def structure_loss(features: Tensor, old_features: Tensor, anchors: Tensor) -> T
     """KL(old || new) of how each crop relates to the last step's (A, D) unit anchors."""
     old, new = ((f @ anchors.T / 0.1).log_softmax(dim=1) for f in (old_features, features))
     return kl_div(new, old, log_target=True, reduction="batchmean")
+
+
+def replay_loss(embeddings: Tensor, old_embeddings: Tensor) -> Tensor:
+    """Return the mean cosine distance of crops from where the old network put them."""
+    return 1 - (embeddings * old_embeddings).sum(dim=1).mean()

@@ -29,6 +29,10 @@ class Round:
     number: int
     """From 0."""
 
+    def frames_to_embed(self, usual: int) -> int:
+        """However big the night, one round compares two frames of each track, to find switches."""
+        return max(usual, 2) if self.number == 1 else usual
+
 
 @dataclass(frozen=True)
 class Schedule:

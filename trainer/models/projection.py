@@ -46,7 +46,7 @@ class Projection(nn.Module):
     def fit(self, features: Tensor, classes: Ids, *, shrinkage: float, keep: float = 0) -> None:
         """Take the moments of (N, D) unit features, retaining a share `keep` of the old.
 
-        Variation under `caution` times the average over all directions is hardly damped.
+        Variation under `shrinkage` times the average over all directions is hardly damped.
         """
         known: Ids = np.flatnonzero(classes != UNKNOWN)
         sizes = torch.as_tensor(np.bincount(classes[known]), device=features.device)

@@ -5,18 +5,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from spred_reid.indexer.arrays import Ids, Mask
+from spred_reid.indexer.arrays import Floats, Ids, Mask
+from spred_reid.indexer.travel import TrackTimes, TravelTimes
 from spred_reid.trainer.classes import class_means, class_sums, members, renumber, sharing
 from spred_reid.trainer.job import UNKNOWN
 from spred_reid.trainer.models.projection import Projection
 from spred_reid.trainer.pseudo_labels import clustering
 from spred_reid.trainer.pseudo_labels.clustering import OUTLIER
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
+from spred_reid.trainer.pseudo_labels.jaccard import Bonus
 
 _MOSTLY_LABELLED = 0.75
 _OUTLIER_GAP = 0.1
 _SHRINKAGE = 1
 _FEW_TRACKS = 3
+_TIME_WEIGHT = 0.4  # standard deviations of the cosine, for each unit of log odds
 
 
 def from_clusters(
@@ -35,7 +38,9 @@ def from_clusters(
     centred, classes = centre_cameras(features, constraints.camera_ids), previous
     for _ in range(passes):
         vectors = Projection.of(centred, classes, shrinkage=_SHRINKAGE)(centred)
-        clusters = clustering.cluster(vectors, constraints.camera_ids, same_camera_penalty)
+        bonus = time_bonus(vectors, constraints.times)
+        clusters = clustering.cluster(vectors, constraints.camera_ids, same_camera_penalty, bonus)
+        clusters = constraints.part_concurrent(vectors, clusters)
         clusters = constraints.without_absentees(vectors, clusters)
         clusters = constraints.link(_count_lone_tracks(clusters, constraints.lengths))
         classes = assign(vectors, clusters, constraints.labels, constraints.held_out)
@@ -43,8 +48,22 @@ def from_clusters(
     return classes
 
 
+def time_bonus(vectors: Tensor, times: TrackTimes) -> Bonus | None:
+    """Learn the travel times, and favour the pairs of tracks that keep to them, if any do."""
+    travel = TravelTimes.fit(vectors.cpu().numpy(), times)
+    if not travel.links:
+        return None
+    some = vectors[:: 1 + len(vectors) // 1000]
+    weight = _TIME_WEIGHT * float((some @ some.T).fill_diagonal_(0).std())
+
+    def bonus(first: Ids, second: Ids) -> Floats:
+        return weight * travel.log_odds(times, first, second) - times.concurrent(first, second)
+
+    return bonus
+
+
 def assign(features: Tensor, clusters: Ids, labels: Ids, held_out: Mask) -> Ids:
-    """Turn clusters into classes. `taught` numbers the labelled people from 0."""
+    """Turn clusters into classes. `labels` numbers the labelled people from 0."""
     labelled = labels != UNKNOWN
     people = int(labels.max()) + 1
     classes = np.where(clusters == OUTLIER, UNKNOWN, people + clusters)

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from spred_reid.indexer.arrays import Ids, Mask
+from spred_reid.indexer.travel import TrackTimes
 from spred_reid.trainer.classes import members, renumber, sharing
 from spred_reid.trainer.job import UNKNOWN, Job
 from spred_reid.trainer.pseudo_labels.clustering import OUTLIER, components
@@ -21,7 +22,7 @@ class Constraints:
 
     track_of: Ids
     """For each of the job's crops, its track."""
-    camera_ids: Ids
+    times: TrackTimes
     person_ids: Ids
     held_out: Mask
     earlier: Mask
@@ -54,7 +55,13 @@ class Constraints:
         bundles = np.where(unnamed, 2 * len(names) + person_ids, bundles)
         person_ids[unnamed] = UNKNOWN
         cameras, earlier = np.array(job.camera_ids)[first], np.isin(names, job.earlier_tracks)
-        return cls(track_of, cameras, person_ids, held_out, earlier, renumber(bundles), different)
+        captured = np.array(job.times or [None] * len(track_of), float)
+        times = TrackTimes.of_crops(track_of, cameras, captured)
+        return cls(track_of, times, person_ids, held_out, earlier, renumber(bundles), different)
+
+    @property
+    def camera_ids(self) -> Ids:
+        return self.times.camera_ids
 
     def __len__(self) -> int:
         return len(self.camera_ids)
@@ -82,6 +89,21 @@ class Constraints:
                 least = ((features[hosts] @ total - 1) / (len(hosts) - 1)).quantile(_LOOSEST)
                 misfits = features[guests] @ total / len(hosts) < least
                 clusters[guests[misfits.cpu().numpy()]] = OUTLIER
+        return clusters
+
+    def part_concurrent(self, features: Tensor, clusters: Ids) -> Ids:
+        """Divide each cluster that holds two tracks which one camera saw at once."""
+        clusters, waiting = clusters.copy(), members(clusters)
+        while waiting:
+            rows = waiting.pop()
+            clashes: Ids = rows[np.argwhere(self.times.concurrent(rows[:, None], rows))]
+            if len(clashes):
+                one, other = features[clashes.T]
+                plainest = int((one * other).sum(dim=1).argmin())
+                leaves = (features[rows] @ (other - one)[plainest] > 0).cpu().numpy()
+                leaves = (leaves | (rows == clashes[plainest, 1])) & (rows != clashes[plainest, 0])
+                clusters[rows[leaves]] = clusters.max() + 1
+                waiting += [rows[leaves], rows[~leaves]]
         return clusters
 
     def link(self, clusters: Ids) -> Ids:

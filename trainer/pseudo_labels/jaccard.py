@@ -6,14 +6,19 @@ Everything is worked out among each crop's nearest few dozen, so memory is linea
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from spred_reid.indexer.arrays import Ids
+from spred_reid.indexer.arrays import Floats, Ids
 
 CANDIDATES = 64
 """A crop's distance is computed to this many nearest crops, and is 1 to the rest."""
+_CANDIDATES_FOR_BONUS = 256
+
+type Bonus = Callable[[Ids, Ids], Floats]
+"""Gives what to add to the likeness of pairs of rows."""
 
 
 def in_blocks(compute: Callable[[slice], Tensor], rows: Tensor, values_per_row: int) -> Tensor:
@@ -23,9 +28,12 @@ def in_blocks(compute: Callable[[slice], Tensor], rows: Tensor, values_per_row: 
 
 
 class Neighbours:
-    def __init__(self, rows: Tensor, products: Tensor) -> None:
-        """Each crop's nearest crops, itself first: (N, K) rows, and inner products with them."""
-        self.rows, self._products = rows, products
+    def __init__(self, rows: Tensor, products: Tensor, bonuses: Tensor) -> None:
+        """Take each crop's (N, K) nearest crops, itself first, and its likeness to each.
+
+        The likeness is an inner product, plus a bonus from whatever else is known of the two.
+        """
+        self.rows, self.bonuses, self._products = rows, bonuses, products + bonuses
         count, self._width = rows.shape
         # [i, a, b] is where neighbour b of neighbour a of i stands in i's list, or K if nowhere.
         self._places = in_blocks(self._find_places, rows, count + self._width**2)
@@ -33,26 +41,46 @@ class Neighbours:
         self._rank_back = in_blocks(self._find_rank_back, rows, self._width**2)
 
     @classmethod
-    def of(cls, features: Tensor, camera_ids: Ids, same_camera_penalty: float = 0) -> Self:
-        """By Euclidean distance between (N, D) features of any length.
+    def of(
+        cls,
+        features: Tensor,
+        camera_ids: Ids,
+        same_camera_penalty: float = 0,
+        bonus: Bonus | None = None,
+    ) -> Self:
+        """Find neighbours by the Euclidean distance between (N, D) features of any length.
 
-        `handicap` is taken off the inner product of two crops from one camera.
+        The penalty is taken off the inner product of two crops from one camera. The bonus is
+        added to it for a longer list of candidates, from which the neighbours are then chosen.
         """
-        squares, width = features.square().sum(dim=1), min(CANDIDATES, len(features))
+        squares = features.square().sum(dim=1)
+        width = min(_CANDIDATES_FOR_BONUS if bonus else CANDIDATES, len(features))
         cameras = torch.as_tensor(camera_ids, device=features.device)
 
         def nearest(block: slice) -> Tensor:
             closeness = torch.addmm(-squares / 2, features[block], features.T)
             closeness.add_(cameras[block, None] == cameras, alpha=-same_camera_penalty)
             closeness.diagonal(block.start).fill_(torch.inf)  # ahead even of an identical crop
-            return closeness.topk(width).indices
+            found = closeness.topk(width)
+            if bonus is None:
+                return found.indices
+            order = (found.values + added(block, found.indices)).argsort(descending=True)
+            return found.indices.gather(1, order[:, :CANDIDATES])
+
+        def added(block: slice, others: Tensor) -> Tensor:
+            if bonus is None:
+                return features.new_zeros(others.shape)
+            own = np.arange(len(features))[block, None]
+            return torch.as_tensor(bonus(own, others.cpu().numpy())).to(features)
 
         def products(block: slice) -> Tensor:
             plain = (features[rows[block]] @ features[block, :, None]).squeeze(2)
-            return plain - same_camera_penalty * (cameras[block, None] == cameras[rows[block]])
+            penalty = same_camera_penalty * (cameras[block, None] == cameras[rows[block]])
+            return plain - penalty
 
         rows = in_blocks(nearest, features, len(features))
-        return cls(rows, in_blocks(products, rows, width * features.shape[1]))
+        bonuses = in_blocks(lambda block: added(block, rows[block]), rows, 16 * rows.shape[1])
+        return cls(rows, in_blocks(products, rows, rows.shape[1] * features.shape[1]), bonuses)
 
     def jaccard_distances(self, *, k1: int, k2: int) -> Tensor:
         """The (N, K) distance from each crop to each of its neighbours."""

@@ -8,8 +8,9 @@ from spred_reid.catalog.database import Database
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import batch_admin
+from spred_reid.service.labels import labelling
 from spred_reid.service.settings import Settings
-from support import noise, put
+from support import load_labels, noise, put, stored
 
 
 def limited(installation, role):
@@ -107,3 +108,13 @@ def test_the_migration_keeps_every_row_and_never_reuses_an_id(tmp_path):
         connection.execute(delete(tables.batches))
         assert connection.scalars(select(tables.tracks.c.batch_id)).all() == []
     database.close()
+
+
+def test_labels_stay_with_their_own_sites_batch_of_a_shared_name(shared_name):
+    put(shared_name, {"b.png": noise(3)}, batch="monday", site="south")
+    assert load_labels(shared_name, "file,identity\na.png,Ada\n", "north:monday").accepted == 0
+    assert load_labels(shared_name, "file,identity\nb.png,Bo\n", "north:monday").accepted == 1
+    assert [crop.identity for crop in stored(shared_name)] == [None, "Bo", None]
+    exported = "".join(labelling.export_labels(shared_name))
+    assert load_labels(shared_name, exported.replace("Bo", "Cy")).accepted == 1
+    assert [crop.identity for crop in stored(shared_name)] == [None, "Cy", None]

@@ -6,6 +6,7 @@ from spred_reid.catalog.examples import Example
 from spred_reid.catalog.labels import HELD_OUT_SHARE
 from spred_reid.common.names import draw
 from spred_reid.service.evaluation import gates
+from spred_reid.service.evaluation.evidence import Evidence
 from spred_reid.service.evaluation.holdout import EvaluationSet
 from spred_reid.service.labels import labelling
 from spred_reid.service.settings import Settings
@@ -42,24 +43,49 @@ def test_parity(served, reference, passed, cause):
     assert (gate.passed, cause in gate.detail) == (passed, True)
 
 
+def improves(*evidence):
+    return gates.improves(evidence, 2, "Label more.", SETTINGS)
+
+
+def found(change, error=1, against=2, source="times"):
+    return Evidence(source=source, size=100, against=against, change=change, error=error)
+
+
 @pytest.mark.parametrize(
-    ("change", "passed"),
-    [(2 + WOBBLE, True), (0, False), (-0.1, False), (0.5 + 30 * WOBBLE, False)],
+    ("evidence", "passed"),
+    [
+        ([found(3)], True),
+        ([found(-0.5)], True),
+        ([found(-3)], False),
+        ([found(0, error=6)], None),
+        ([], None),
+        ([found(-1), found(-3, against=1)], False),
+        ([found(2), found(-3, against=1)], True),
+        ([found(5, against=1)], None),
+        ([found(0, error=3.5), found(0, error=3.5, source="labels")], True),
+    ],
+    ids=[
+        "a gain",
+        "within the margin",
+        "a loss",
+        "too unsure",
+        "no evidence",
+        "small losses that add up",
+        "a sure gain on a live release that had fallen behind",
+        "nothing on the live release",
+        "two sources together",
+    ],
 )
-def test_improves_needs_a_rise_that_luck_does_not_explain(change, passed):
-    gate = gates.improves({"a": LIVE + change}, {"a": LIVE}, ["a"], EvaluationSet([]), SETTINGS)
+def test_improves_asks_whether_the_candidate_is_surely_within_the_margin(evidence, passed):
+    gate = improves(*evidence)
     assert gate.passed is passed
+    assert ("Label more." in gate.detail) == (passed is None)
 
 
-@pytest.mark.parametrize(("change", "passed"), [(2, True), (-1, None), (-9, False)])
+@pytest.mark.parametrize(("change", "passed"), [(2, True), (-3, None), (-9, False)])
 def test_a_small_loss_on_crops_that_the_live_release_studied_decides_nothing(change, passed):
-    evaluation_set, new = EvaluationSet.choose(people(200)), {"a": LIVE + change + WOBBLE}
-    assert (
-        gates.improves(
-            new, {"a": LIVE}, ["a"], evaluation_set, SETTINGS, evaluation_set.crop_ids
-        ).passed
-        is passed
-    )
+    evidence = gates.from_labels(change + WOBBLE, 2, SETTINGS, seen_by_other=True)
+    assert improves(*evidence).passed is passed
 
 
 def test_crops_count_as_studied_only_if_labelled_after_an_update_took_them(trained):
@@ -72,24 +98,27 @@ def test_crops_count_as_studied_only_if_labelled_after_an_update_took_them(train
     assert chosen.trained_on == held_out & set(late) != set()
 
 
-def test_one_camera_leaves_improves_unmeasured_and_names_the_cause():
+def test_people_in_one_camera_leave_the_release_unproven():
     evaluation_set = EvaluationSet.choose(people(200, cameras=(1, 1)))
-    scores = evaluation_set.score(
-        {crop_id: VECTORS[crop_id % 64] for crop_id in evaluation_set.crop_ids}
+    scores = evaluation_set.score({i: VECTORS[i % 64] for i in evaluation_set.crop_ids})
+    gate = improves(
+        *gates.from_labels(gates.pooled(scores, ["a"]), 2, SETTINGS, seen_by_other=False)
     )
-    gate = gates.improves(scores, scores, ["a"], evaluation_set, SETTINGS)
-    assert gate.passed is None
-    assert "of whom 0 are labelled in more than one camera" in gate.detail
     assert gates.verdict([gate], first=False) == "unproven"
 
 
 @pytest.mark.parametrize(
-    ("change", "best", "passed"),
-    [(-4, 0, True), (-7 + WOBBLE, 0, False), (-7 + 30 * WOBBLE, 0, True), (-1, 90, False)],
+    ("live", "best", "passed"),
+    [
+        (found(-4), -4, True),
+        (found(-7), -7, False),
+        (found(-7, 4), -7, True),
+        (found(-1), -20, False),
+    ],
 )
-def test_remembers_fails_only_on_a_confident_loss(change, best, passed):
-    candidate, live = {"old": LIVE + change, "new": LIVE - 50}, {"old": LIVE, "new": LIVE}
-    assert gates.remembers(candidate, live, ["new"], {"old": best}, SETTINGS).passed is passed
+def test_remembers_fails_only_on_a_confident_loss(live, best, passed):
+    site = gates.EarlierSite([live], [found(best)])
+    assert gates.remembers({"old": site}, SETTINGS).passed is passed
 
 
 @pytest.mark.parametrize(
@@ -110,8 +139,8 @@ def test_fusion_takes_a_clearly_better_share_that_remembers(gain, least_kept, ch
 
 
 def test_a_gate_that_cannot_be_measured_is_never_passed():
-    few = {"old": LIVE[:9]}
-    assert gates.remembers(few, few, ["new"], {}, SETTINGS).passed is None
+    assert gates.from_labels(LIVE[:9], 2, SETTINGS, seen_by_other=False) == []
+    assert gates.remembers({"old": gates.EarlierSite([], [])}, SETTINGS).passed is None
     assert gates.index(0, 0, None, SETTINGS).passed is None
 
 

@@ -93,10 +93,11 @@ def test_a_cancelled_update_that_was_waiting_never_starts(empty):
 def test_a_dry_run_counts_and_changes_nothing(trained, station, connect):
     put_night(trained, station, "station")
     before = trained.database.head()
-    assert estimate.estimate(trained, Options()).tracks == 1200
+    whole = estimate.estimate(trained, Options())
+    assert (whole.tracks, whole.reserved_tracks) == (960, 240)
     assert trained.database.head() == before  # asked before a server, whose chores write too
-    found = connect(trained).post("/updates/estimate", json={"max_pending_crops": 1000}).json()
-    expected = {"tracks": 1000, "left_pending": 200, "labelled_people": 200, "gallery_crops": 200}
+    found = connect(trained).post("/updates/estimate", json={"max_pending_crops": 900}).json()
+    expected = {"tracks": 900, "left_pending": 60, "labelled_people": 200, "gallery_crops": 200}
     assert expected.items() <= found.items()
     assert found["seconds"] > 0
     assert "iterations" in found["plan"]

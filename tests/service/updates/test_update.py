@@ -5,8 +5,6 @@ import sys
 from datetime import timedelta
 
 import pytest
-import torch
-from safetensors.torch import load_file, save_file
 from sqlalchemy import update as sql_update
 
 from spred_reid.catalog import updates
@@ -20,7 +18,18 @@ from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates import fusion, requests, selection, trainer_process
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.job import Workspace
-from support import ask, load_labels, noise, put, put_manifest, put_night, reopen, run_update
+from support import (
+    add_noise,
+    ask,
+    damage_candidates,
+    load_labels,
+    noise,
+    put,
+    put_manifest,
+    put_night,
+    reopen,
+    run_update,
+)
 
 
 def results(view):
@@ -49,35 +58,19 @@ def test_a_second_site_is_learned_through_all_five_gates(retrained, station):
     assert after.mean_average_precision > before.mean_average_precision + 3
 
 
-def add_noise(weights):
-    for name, weight in weights.items():
-        if name.startswith("encoder."):
-            weight += torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
-
-
 def collapse(weights):
-    weights["neck.weight"].zero_()
-    weights["neck.bias"].fill_(1)
+    weights["neck.weight"].fill(0)
+    weights["neck.bias"].fill(1)
 
 
 @pytest.mark.parametrize(
     ("damage", "gate", "cause"),
-    [(add_noise, "improves", "mAP went from"), (collapse, "parity", "collapsed")],
+    [(add_noise, "improves", "against release 2"), (collapse, "parity", "collapsed")],
 )
 def test_a_damaged_candidate_never_goes_live(
     retrained, person, monkeypatch, street, damage, gate, cause
 ):
-    run_stage = trainer_process.run_stage
-
-    def sabotaged(stage, workspace, *arguments, **callbacks):
-        if stage == "export":
-            weights = load_file(workspace.learned)
-            damage(weights)
-            save_file(weights, workspace.learned)
-            arguments = ["0"]  # and no fusion to dilute the damage
-        run_stage(stage, workspace, *arguments, **callbacks)
-
-    monkeypatch.setattr(trainer_process, "run_stage", sabotaged)
+    damage_candidates(monkeypatch, damage)
     before = ask(retrained, person)
     put_manifest(retrained, street / "gallery.csv", batch="more", site="station", use="train")
 
@@ -105,8 +98,9 @@ def test_a_nan_loss_fails_the_run_and_publishes_nothing(trained, station, person
     assert list(trained.scratch.iterdir()) == []
 
 
-def test_without_held_out_people_an_admin_decides(trained, station, person):
-    put_manifest(trained, station / "train.csv", batch="station", site="station")
+def test_an_admin_may_promote_a_release_that_nothing_can_judge(trained, station, person):
+    crops = sorted((station / "crops").iterdir())[:300]
+    put(trained, {crop.name: crop.read_bytes() for crop in crops}, site="station")
     result = run_update(reopen(trained, learning_rate=1e-6), iterations=8)
     assert (result.outcome, results(result)["improves"]) == ("unproven", None)
     assert ask(trained, person).release == 1
