@@ -38,7 +38,9 @@ class Protocol:
         people = sorted({str(entry.identity) for entry in entries})[: self.max_people]
         if len(people) < self.nights:
             raise InvalidInputError(f"{dataset.name} has too few people for {self.nights} nights.")
-        night_of = dict(zip(people, rng.permutation(len(people)) % self.nights, strict=True))
+        night_of = dict(
+            zip(people, (rng.permutation(len(people)) % self.nights).tolist(), strict=True)
+        )
         entries = [entry for entry in entries if str(entry.identity) in night_of]
         numbers = self._by_time(entries) or [night_of[str(entry.identity)] for entry in entries]
         given = dataset.labels(self.labels) if self.labels else self._draw(entries, rng)

@@ -70,7 +70,8 @@ class Candidate:
         inputs, workspace, teacher = self._inputs, self._workspace, self._inputs.teacher
         travel = workspace.folder / "travel.safetensors"
         travel.write_bytes(judgement.travel.to_bytes())
-        paths = graphs.paths | {"checkpoint": workspace.checkpoint, "travel": travel}
+        paths = dict(graphs.paths)
+        paths["checkpoint"], paths["travel"] = workspace.checkpoint, travel
         if workspace.danet.exists():
             paths["danet"] = workspace.danet
         files = artifacts.store(self._installation, paths)

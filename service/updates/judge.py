@@ -10,7 +10,7 @@ from spred_reid.common.progress import Report
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
 from spred_reid.indexer.calibration import Calibration
-from spred_reid.indexer.travel import TravelTimes
+from spred_reid.indexer.travel import Link, TravelTimes
 from spred_reid.service.evaluation import (
     camera_checks,
     disagreements,
@@ -117,7 +117,7 @@ class Judge:
 
     def _learn_travel_times(self, model: Contestant) -> TravelTimes:
         """The live release learns them if there is one, so that no candidate sets its own test."""
-        links = {}
+        links: dict[tuple[int, int], Link] = {}
         for stretch in self._tonight:
             dated = [crop.crop_id for crop in stretch.surveyed_crops if crop.captured_at]
             links |= stretch.learn_travel_times(model.embed(dated)).links

@@ -32,7 +32,8 @@ def summarise(connection: Connection, update: Update) -> str | None:
     if releases.was_live(connection, update.release_id):
         return f"{release} did not go live with this update, but did later; nothing needs doing."
     if failed := [gate.name for gate in gates if gate.passed is False]:
-        grounds = evidence if failed == ["improves"] else f"it failed {' and '.join(failed)}"
+        only_worse = evidence and failed == ["improves"]
+        grounds = f"{evidence}" if only_worse else f"it failed {' and '.join(failed)}"
         return (
             f"{release} was rejected because {grounds}; the live release serves on, and nothing "
             "needs doing unless this keeps happening."

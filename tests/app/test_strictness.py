@@ -55,8 +55,8 @@ def test_a_dry_run_asked_for_in_the_wrong_place_erases_nothing(empty, connect):
         ("/labels", {"files": {"file": b"x"}, "data": {"dry": "1"}}, "`dry`", "`dry_run`"),
         (
             "/labels",
-            {"json": {"labels": [{"crop_id": 1, "identity": "x", "site": "north"}]}},
-            "`labels.0.site`",
+            {"json": {"labels": [{"crop_id": 1, "identity": "x", "camera": "hall"}]}},
+            "`labels.0.camera`",
             "`identity`",
         ),
         (

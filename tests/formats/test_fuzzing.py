@@ -92,7 +92,8 @@ def test_ingesting_with_a_damaged_description(empty, kind):
     role = "manifest" if kind in {"csv", "jsonl", "xlsx"} else "annotations"
 
     def attempt(data):
-        return put(empty, FRAMES, given(**{role: data}, fps=25), True, captured_at="2027-01-01")
+        how = given(**{role: data}, fps=25 if role == "annotations" else None)
+        return put(empty, FRAMES, how, True, captured_at="2027-01-01")
 
     survives(attempt, DESCRIPTIONS[kind])
 

@@ -32,14 +32,14 @@ def test_a_candidate_needs_a_lead_over_the_second_prototype_alone(logits, score,
 
 
 def test_purification_keeps_what_either_clustering_bears_out_strictly():
-    labels = np.array([0, _, _, _, 1, _, _, _, _, _, _, _])
+    stated = np.array([0, _, _, _, 1, _, _, _, _, _, _, _])
     labels = np.array([0, 0, 0, 0, 1, 1, 1, 1, _, _, _, _])
     new = np.array([0, 0, _, 1, 1, 1, _, _, 1, 1, 1, 1])
     old = np.array([0, 0, 0, _, _, 1, 1, 1, 1, _, _, _])
     rows = [1, 2, 3, 5, 6, 7]
     assert purification.overlap(labels, new)[rows].tolist() == [2 / 4, 0, 1 / 10, 2 / 9, 0, 0]
     assert purification.overlap(labels, old)[rows].tolist() == [0.75, 0.75, 0, 0.6, 0.6, 0.6]
-    kept = purification.purify(labels, labels, new, old)
+    kept = purification.purify(stated, labels, new, old)
     assert kept.tolist() == [0, 0, 0, _, 1, 1, _, _, _, _, _, _]
 
 

@@ -106,7 +106,8 @@ def test_a_deadline_leaves_time_for_labelling_and_for_the_gallery(monkeypatch):
 
 def test_long_tracks_cost_no_more_training_than_single_crops():
     single, tracked = plan_for(9000), plan_for(72000, track_ids=list(range(9000)) * 8)
-    assert tracked.seconds(0.02) == single.seconds(0.02)
+    assert tracked.iterations == single.iterations
+    assert 1 < tracked.seconds(0.02) / single.seconds(0.02) < 1.1  # for one check for switches
 
 
 def test_only_resnet50_at_full_effort_gets_the_papers_schedule():
