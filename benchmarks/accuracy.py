@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
-from harness import read_manifest, spred_server
+from shared.harness import read_manifest, spred_server
 
 
 def main(query_manifest: Path, gallery_manifest: Path, rerank: bool) -> None:

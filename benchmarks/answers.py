@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from harness import read_manifest
+from shared.harness import read_manifest
 from sqlalchemy import delete
 
 from spred_reid.catalog import questions, releases, tables

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import read_manifest
+from shared.harness import read_manifest
 
 from spred_reid.common.progress import Meter
 from spred_reid.trainer import weights

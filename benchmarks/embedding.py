@@ -12,9 +12,9 @@ from itertools import batched
 from pathlib import Path
 
 import numpy as np
-from baseline import Model
-from harness import read_images, seconds
-from synthetic import copied_home
+from shared.baseline import Model
+from shared.harness import read_images, seconds
+from shared.synthetic import copied_home
 
 from spred_reid.formats.records import Entry, Source
 from spred_reid.service.gallery.backfill import Backfill

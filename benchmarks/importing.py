@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import cycle, islice
 from pathlib import Path
 
-from harness import SPRED, read_manifest, seconds
 from PIL import Image
+from shared.harness import SPRED, read_manifest, seconds
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 SIZES = 10_000, 100_000

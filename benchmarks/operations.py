@@ -19,8 +19,8 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
-from harness import SPRED, Server, read_images, seconds, spred_server
-from synthetic import MONTH, START, add_twin, copied_home, grow
+from shared.harness import SPRED, Server, read_images, seconds, spred_server
+from shared.synthetic import MONTH, START, add_twin, copied_home, grow
 
 from spred_reid.service.crops import browse
 from spred_reid.service.installation import Installation

@@ -12,11 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import Server, read_images, seconds, server, spred_server
+from shared.harness import Server, read_images, seconds, server, spred_server
 
 BURSTS, PER_BURST, WARM_UP, CLIENTS = 8, 24, 4, 8
 # Left to spin, NumPy's idle threads take the cores from torch's and slow the baseline unfairly.
-BASELINE = "env", "OPENBLAS_NUM_THREADS=1", sys.executable, Path(__file__).with_name("baseline.py")
+BASELINE = (
+    "env",
+    "OPENBLAS_NUM_THREADS=1",
+    sys.executable,
+    Path(__file__).parent / "shared/baseline.py",
+)
 
 
 def throughput(asked: Server, images: list[bytes]) -> float:

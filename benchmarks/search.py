@@ -9,13 +9,13 @@ import argparse
 from functools import partial
 
 import numpy as np
-from baseline import Gallery
-from harness import seconds
-from synthetic import CAMERAS, Crowd
+from shared.baseline import Gallery
+from shared.harness import seconds
+from shared.synthetic import CAMERAS, Crowd
 
 from spred_reid.indexer.index import Filter
-from spred_reid.indexer.local import LocalIndex
-from spred_reid.indexer.shortlist import Compressed, Flat
+from spred_reid.indexer.indexes.local import LocalIndex
+from spred_reid.indexer.indexes.shortlist import Compressed, Flat
 from spred_reid.service.device import cuda_fault
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings

@@ -12,8 +12,8 @@ from itertools import count, cycle
 from pathlib import Path
 
 import psutil
-from harness import read_images, spred_server
-from synthetic import add_twin, copied_home
+from shared.harness import read_images, spred_server
+from shared.synthetic import add_twin, copied_home
 
 SAMPLES = 10
 QUERY_PAUSE, UPLOAD_PAUSE, SWAP_PAUSE = 0.3, 3, 25  # seconds

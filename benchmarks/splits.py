@@ -15,8 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from harness import read_manifest
 from PIL import Image, ImageEnhance
+from shared.harness import read_manifest
 
 FRAMES = 10
 JITTER = 0.04  # of a side, for each edge of the box; and of the brightness

@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from harness import SPRED, spred_server
+from shared.harness import SPRED, spred_server
 
 BURST = 100
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import read_manifest
+from shared.harness import read_manifest
 
 from spred_reid.indexer import metrics
 from spred_reid.trainer.data.dataset import TrackDataset

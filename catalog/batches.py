@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
 from spred_reid.catalog import scope
 from spred_reid.catalog.database import ensure
-from spred_reid.catalog.tables import batches, crops, sites
-from spred_reid.catalog.tables.of_releases import rolled_back_crops
+from spred_reid.catalog.tables import batches, crops, rolled_back_crops, sites
 from spred_reid.common import names
 from spred_reid.common.errors import InvalidInputError, NotFoundError
 

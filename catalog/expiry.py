@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, Select, delete, extract, insert, select
 
 from spred_reid.catalog import holds, scope
-from spred_reid.catalog.tables import cameras, crops, sites
-from spred_reid.catalog.tables.of_retention import late_cameras
+from spred_reid.catalog.tables import cameras, crops, late_cameras, sites
 
 # A camera that loses power often starts again years ago. Old footage is seldom this far overdue.
 _OVERDUE = timedelta(days=365)

@@ -13,8 +13,14 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, 
 from spred_reid.catalog import releases
 from spred_reid.catalog.batches import ROLLED_BACK, SET_ASIDE
 from spred_reid.catalog.releases import Release
-from spred_reid.catalog.tables import batches, crops, release_crops, scratch_crops, sites
-from spred_reid.catalog.tables.of_releases import rolled_back_crops
+from spred_reid.catalog.tables import (
+    batches,
+    crops,
+    release_crops,
+    rolled_back_crops,
+    scratch_crops,
+    sites,
+)
 
 
 @dataclass(frozen=True)

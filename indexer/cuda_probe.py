@@ -27,7 +27,7 @@ def try_onnxruntime() -> None:
 def try_faiss() -> None:
     import faiss
 
-    from spred_reid.indexer.shortlist import Flat
+    from spred_reid.indexer.indexes.shortlist import Flat
 
     build: Any = faiss
     if not build.get_num_gpus():

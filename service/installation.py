@@ -14,7 +14,7 @@ from spred_reid.service.audit_writer import Action, AuditWriter
 from spred_reid.service.settings import Settings
 
 if TYPE_CHECKING:
-    from spred_reid.indexer.milvus import Milvus
+    from spred_reid.indexer.indexes.milvus import Milvus
 
 
 class Installation:
@@ -63,7 +63,7 @@ class Installation:
     def _milvus(self) -> Milvus | None:
         if not self.settings.milvus_url:
             return None
-        from spred_reid.indexer.milvus import Milvus  # This import takes a second.
+        from spred_reid.indexer.indexes.milvus import Milvus  # This import takes a second.
 
         return Milvus(self.settings.milvus_url, self.settings.milvus_token)
 

@@ -35,7 +35,8 @@ from spred_reid.service.operations import doctor
 from spred_reid.service.privacy import erasure, targets
 from spred_reid.service.settings import Settings
 from spred_reid.service.storage import image_store
-from spred_reid.service.updates import requests, runner, trainer_process
+from spred_reid.service.updates import requests, runner
+from spred_reid.service.updates.building import trainer_process
 from spred_reid.service.updates.options import Options
 
 COMMAND = [str(Path(sys.executable).with_name("spred-reid"))]

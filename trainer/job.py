@@ -80,7 +80,7 @@ class Workspace:
         self.savepoint = folder / "savepoint.pt"  # from which a run that was killed goes on
         self.learned = folder / "learned.safetensors"
         self.assignment = folder / "assignment.npy"  # each crop's class in the last round
-        self.evaluation_vectors = folder / "probes.npy"  # (old shares, probes, D)
+        self.evaluation_vectors = folder / "evaluation.npy"  # (old shares, crops, D)
         self.old_share = folder / "old-share.txt"  # instead, from a recipe that sets its own
         self.links = folder / "links.json"  # [crop id, crop id, strength] of likely matches
         self.questions = folder / "questions.json"  # [crop id, crop id, kind], in the order to ask

@@ -1,6 +1,5 @@
 """The schema, in types that SQLite and PostgreSQL share. Every change needs a migration."""
 
-from spred_reid.catalog.tables import of_retention as of_retention
 from spred_reid.catalog.tables.base import MAX_ID as MAX_ID
 from spred_reid.catalog.tables.base import REVISION as REVISION
 from spred_reid.catalog.tables.base import Instant as Instant
@@ -25,6 +24,7 @@ from spred_reid.catalog.tables.of_releases import release_batches as release_bat
 from spred_reid.catalog.tables.of_releases import release_crops as release_crops
 from spred_reid.catalog.tables.of_releases import releases as releases
 from spred_reid.catalog.tables.of_releases import reserved_crops as reserved_crops
+from spred_reid.catalog.tables.of_releases import rolled_back_crops as rolled_back_crops
 from spred_reid.catalog.tables.of_releases import scratch_crops as scratch_crops
 from spred_reid.catalog.tables.of_releases import updates as updates
 from spred_reid.catalog.tables.of_upkeep import api_keys as api_keys
@@ -32,5 +32,6 @@ from spred_reid.catalog.tables.of_upkeep import events as events
 from spred_reid.catalog.tables.of_upkeep import head as head
 from spred_reid.catalog.tables.of_upkeep import hold_crops as hold_crops
 from spred_reid.catalog.tables.of_upkeep import holds as holds
+from spred_reid.catalog.tables.of_upkeep import late_cameras as late_cameras
 from spred_reid.catalog.tables.of_upkeep import sessions as sessions
 from spred_reid.catalog.tables.of_upkeep import stale_blobs as stale_blobs

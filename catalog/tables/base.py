@@ -1,4 +1,4 @@
-"""The schema, in types that SQLite and PostgreSQL share. Every change needs a migration."""
+"""What the tables are built from, and the revision that they stand at."""
 
 from datetime import UTC, datetime
 

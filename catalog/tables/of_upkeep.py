@@ -4,6 +4,7 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    Float,
     ForeignKey,
     Integer,
     LargeBinary,
@@ -73,4 +74,18 @@ head = Table(
     Column("installation", Text, nullable=False, server_default=""),
     # The audit log has had at least this many records.
     Column("audited_through", BigInteger, nullable=False, server_default="0"),
+    # The last trusted reading of the clock, and the newest crop at that moment. A new catalogue
+    # starts with the time alone.
+    Column("clock_at", Instant),
+    Column("clock_boot", Text),
+    Column("clock_uptime", Float),
+    Column("clock_crop_id", BigInteger),
+)
+
+# When each camera last lost a crop that was already past retention as it arrived.
+late_cameras = Table(
+    "late_cameras",
+    metadata,
+    link("camera_id", "cameras", key=True),
+    Column("at", Instant, nullable=False),
 )

@@ -8,13 +8,13 @@ from spred_reid.catalog.database import Database
 from spred_reid.indexer.arrays import Halves
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.index import Index
-from spred_reid.indexer.local import LocalIndex
-from spred_reid.indexer.shortlist import Compressed, Flat, Shortlist
+from spred_reid.indexer.indexes.local import LocalIndex
+from spred_reid.indexer.indexes.shortlist import Compressed, Flat, Shortlist
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
 if TYPE_CHECKING:
-    from spred_reid.indexer.milvus import Milvus
+    from spred_reid.indexer.indexes.milvus import Milvus
 
 
 class IndexSync:
@@ -39,7 +39,7 @@ class SharedIndexSync(IndexSync):
         self, database: Database, release_id: int, milvus: Milvus, dimensions: int | None
     ) -> None:
         """Given `dimensions`, it makes the collection if need be."""
-        from spred_reid.indexer.milvus import MilvusIndex
+        from spred_reid.indexer.indexes.milvus import MilvusIndex
 
         self._name = f"{_prefix(database)}{release_id}"
         index = MilvusIndex(milvus, self._name)

@@ -1,4 +1,4 @@
-"""A server's background chores: load each new release, and embed what is uploaded."""
+"""A server's background work: load each new release, and embed what is uploaded."""
 
 import threading
 

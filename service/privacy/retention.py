@@ -11,7 +11,7 @@ from spred_reid.service.gallery.backfill import drop_vectors
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import clock, ledger, legal_holds
 from spred_reid.service.storage import image_store
-from spred_reid.service.updates.baselines import Baselines
+from spred_reid.service.updates.inputs.baselines import Baselines
 
 _ABANDONED = timedelta(hours=1)  # A pack that no row has claimed by then never will be.
 _PAUSE = 0.12  # seconds: just over SQLite's longest wait between tries, so other writers get a turn

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from spred_reid.common.progress import quiet
 from spred_reid.service.installation import Installation
-from spred_reid.service.updates import selection, trainer_process
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.job import Workspace
 

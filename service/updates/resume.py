@@ -8,8 +8,8 @@ from spred_reid.catalog import releases, updates
 from spred_reid.common.errors import TrainerKilledError
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import selection
-from spred_reid.service.updates.selection import Inputs
+from spred_reid.service.updates.inputs import selection
+from spred_reid.service.updates.inputs.selection import Inputs
 from spred_reid.trainer.job import Workspace
 
 

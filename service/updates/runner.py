@@ -20,8 +20,9 @@ from spred_reid.service.crops import batch_admin
 from spred_reid.service.installation import Installation
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import decisions, resume, selection
-from spred_reid.service.updates.candidate import Candidate
+from spred_reid.service.updates import decisions, resume
+from spred_reid.service.updates.building.candidate import Candidate
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.lease import Lease
 from spred_reid.service.updates.options import Options
 from spred_reid.service.updates.requests import UpdateView, show

@@ -16,7 +16,6 @@ from spred_reid.service.releases import reports
 from support import column, rows_of, stored
 
 SCRIPTS = Path(__file__).parents[2] / "benchmarks"
-SHARED = {"baseline", "harness", "synthetic"}
 
 
 @pytest.fixture
@@ -66,7 +65,7 @@ def figure(pattern, output):
 
 
 def test_every_script_has_a_test():
-    names = {path.stem for path in SCRIPTS.glob("*.py")} - SHARED
+    names = {path.stem for path in SCRIPTS.glob("*.py")}
     assert set(re.findall(r'script\("(\w+)"', Path(__file__).read_text())) == names
 
 

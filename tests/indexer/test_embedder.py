@@ -11,7 +11,7 @@ from spred_reid.indexer import quantize
 from spred_reid.indexer.embedder import Embedder
 from spred_reid.indexer.query_embedder import Batcher, QueryEmbedder
 from spred_reid.service.device import cuda_fault
-from spred_reid.service.updates.precision import choose
+from spred_reid.service.updates.building.precision import choose
 from spred_reid.trainer.job import Workspace
 from spred_reid.trainer.models.backbones import Backbone
 from spred_reid.trainer.models.export import Served, export
@@ -109,8 +109,8 @@ def test_a_gpu_that_cannot_run_the_model_does_not_lose_the_training(
             raise RuntimeError("no kernel image is available")
         return Embedder(graph, on_gpu=False, cores=cores)
 
-    monkeypatch.setattr("spred_reid.service.updates.precision.uses_gpu", lambda *_: True)
-    monkeypatch.setattr("spred_reid.service.updates.precision.Embedder", cpu_only)
+    monkeypatch.setattr("spred_reid.service.updates.building.precision.uses_gpu", lambda *_: True)
+    monkeypatch.setattr("spred_reid.service.updates.building.precision.Embedder", cpu_only)
     workspace, notes = Workspace(tmp_path), []
     shutil.copy(exported[0] / "float32", workspace.graph)
     np.save(workspace.parity_vectors, exported[1])

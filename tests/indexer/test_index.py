@@ -11,10 +11,10 @@ import pytest
 
 from spred_reid.common.errors import StoreUnavailableError
 from spred_reid.indexer.index import Filter
-from spred_reid.indexer.local import LocalIndex
+from spred_reid.indexer.indexes.local import LocalIndex
+from spred_reid.indexer.indexes.scanner import Scanner
+from spred_reid.indexer.indexes.shortlist import Compressed, Flat
 from spred_reid.indexer.recall import recall_at_10
-from spred_reid.indexer.scanner import Scanner
-from spred_reid.indexer.shortlist import Compressed, Flat
 from spred_reid.service.device import cuda_fault
 from support import service, unit_rows
 
@@ -33,7 +33,7 @@ class LikeAGpuIndex(faiss.IndexFlatIP):
 @pytest.fixture(params=["exact", "compressed", "flat", "gpu", "milvus"])
 def index(request):
     if request.param == "milvus":
-        from spred_reid.indexer.milvus import Milvus, MilvusIndex
+        from spred_reid.indexer.indexes.milvus import Milvus, MilvusIndex
 
         milvus, name = Milvus(service("MILVUS_URL"), None), f"test_{uuid.uuid4().hex}"
         milvus.create(name, WIDTH)
@@ -204,7 +204,7 @@ def test_an_index_that_has_settled_still_finds_every_crop(index):
 
 
 def test_milvus_is_flushed_and_waited_for_until_its_graph_is_built():
-    from spred_reid.indexer.milvus import MilvusIndex
+    from spred_reid.indexer.indexes.milvus import MilvusIndex
 
     client = Mock()
     client.describe_index.side_effect = [{"pending_index_rows": rows} for rows in (9, 0)]

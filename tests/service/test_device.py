@@ -8,7 +8,8 @@ import pytest
 from spred_reid.common.errors import NoCudaError
 from spred_reid.service import device
 from spred_reid.service.operations import doctor
-from spred_reid.service.updates import selection, trainer_process
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 from support import ask, reopen
 
 WORKS = "pass"

@@ -44,8 +44,9 @@ class Groups:
 
         group_of = np.arange(len(groups)).repeat([len(rows) for rows in groups])
         rows: Ids = np.concatenate(groups)
-        means = class_means(vectors[rows], group_of)
-        typical = (vectors[rows] * means[group_of]).sum(dim=1).cpu().numpy()
+        grouped = vectors[torch.as_tensor(rows)]
+        means = class_means(grouped, group_of)
+        typical = (grouped * means[torch.as_tensor(group_of)]).sum(dim=1).cpu().numpy()
         kept = [part[np.argsort(-typical[part])][:_TRACKS_PER_GROUP] for part in members(group_of)]
         exemplars = rows[[part[0] for part in kept]]
         chosen: Ids = np.concatenate(kept)

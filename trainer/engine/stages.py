@@ -186,7 +186,7 @@ class Step:
 
     @torch.no_grad()
     def _try_shares(self) -> None:
-        """Embed the probes under each share of the old network."""
+        """Embed the evaluation crops under each share of the old network."""
         evaluation_set, shares = self._crops(self._job.evaluation_ids), self._job.old_shares
         learned, sample = self._load(self._workspace.learned), self._sample(TRIAL_SAMPLE)
         work = len(shares) * (len(sample.dataset) + len(evaluation_set))

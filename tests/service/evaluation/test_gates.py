@@ -10,7 +10,8 @@ from spred_reid.service.evaluation.evidence import Evidence
 from spred_reid.service.evaluation.holdout import EvaluationSet
 from spred_reid.service.labels import labelling
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import fusion, selection
+from spred_reid.service.updates.building import fusion
+from spred_reid.service.updates.inputs import selection
 from support import noise, put, unit_rows
 
 SETTINGS = Settings()

@@ -1,7 +1,8 @@
 from spred_reid.catalog import pairs as stored
 from spred_reid.catalog import suggestions
 from spred_reid.service.labels import labelling, pairs
-from spred_reid.service.updates import selection, trainer_process
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 from support import delete_crop, noise, put
 
 

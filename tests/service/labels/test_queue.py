@@ -11,7 +11,8 @@ from spred_reid.catalog import pairs, questions, tables
 from spred_reid.common.errors import ConflictError
 from spred_reid.service.crops import browse
 from spred_reid.service.labels import contradictions, identities, labelling, queue
-from spred_reid.service.updates import selection, trainer_process
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 
 CROPS = range(1, 9)
 

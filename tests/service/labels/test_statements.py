@@ -11,7 +11,8 @@ from spred_reid.catalog import pairs as stored_pairs
 from spred_reid.catalog import tables
 from spred_reid.common.errors import ConflictError
 from spred_reid.service.labels import contradictions, identities, labelling, pairs, queue
-from spred_reid.service.updates import selection, trainer_process
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 from spred_reid.trainer.pseudo_labels.constraints import Constraints
 from support import delete_crop, stored
 

@@ -10,7 +10,7 @@ from spred_reid.service.gallery.search import Query, search
 from spred_reid.service.labels import labelling
 from spred_reid.service.operations.status import status
 from spred_reid.service.releases import promotion
-from spred_reid.service.updates import selection
+from spred_reid.service.updates.inputs import selection
 from support import ask, delete_crop, noise, put
 
 

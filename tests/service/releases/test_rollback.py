@@ -12,7 +12,8 @@ from spred_reid.common.errors import CancelledError, ConflictError
 from spred_reid.service.crops import batch_admin
 from spred_reid.service.labels import labelling
 from spred_reid.service.releases import promotion
-from spred_reid.service.updates import requests, resume, runner, selection
+from spred_reid.service.updates import requests, resume, runner
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.lease import Lease
 from spred_reid.service.updates.options import Options
 from support import noise, put, run_update

@@ -14,14 +14,9 @@ from spred_reid.common.errors import CancelledError, ConflictError, InvalidInput
 from spred_reid.service import deadline
 from spred_reid.service.labels import labelling
 from spred_reid.service.releases import reports
-from spred_reid.service.updates import (
-    estimate,
-    requests,
-    resume,
-    runner,
-    selection,
-    trainer_process,
-)
+from spred_reid.service.updates import estimate, requests, resume, runner
+from spred_reid.service.updates.building import trainer_process
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.engine.plan import Plan
 from spred_reid.trainer.pseudo_labels.constraints import Constraints

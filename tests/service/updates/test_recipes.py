@@ -5,7 +5,7 @@ import pytest
 from spred_reid.catalog import releases
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.releases import promotion, reports
-from spred_reid.service.updates import selection
+from spred_reid.service.updates.inputs import selection
 from support import ask, put_manifest, put_night, reopen, run_update
 
 

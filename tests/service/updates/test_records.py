@@ -3,7 +3,8 @@
 import pytest
 
 from spred_reid.common.times import now
-from spred_reid.service.updates import requests, schedule, selection
+from spred_reid.service.updates import requests, schedule
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.options import Options
 from support import reopen, run_update
 

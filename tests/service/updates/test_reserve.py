@@ -15,7 +15,7 @@ from spred_reid.service.evaluation.evidence import Interval
 from spred_reid.service.evaluation.gates import Gate
 from spred_reid.service.labels import labelling
 from spred_reid.service.privacy import retention
-from spred_reid.service.updates import selection
+from spred_reid.service.updates.inputs import selection
 from support import given, noise, put, reopen
 
 START = datetime(2027, 1, 4, tzinfo=UTC)

@@ -15,7 +15,9 @@ from spred_reid.service.crops import batch_admin
 from spred_reid.service.evaluation.test_set import evaluate
 from spred_reid.service.labels import labelling
 from spred_reid.service.releases import promotion, reports
-from spred_reid.service.updates import fusion, requests, selection, trainer_process
+from spred_reid.service.updates import requests
+from spred_reid.service.updates.building import fusion, trainer_process
+from spred_reid.service.updates.inputs import selection
 from spred_reid.service.updates.options import Options
 from spred_reid.trainer.job import Workspace
 from support import (

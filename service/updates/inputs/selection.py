@@ -21,9 +21,9 @@ from spred_reid.service.evaluation.holdout import EvaluationSet, grouped
 from spred_reid.service.evaluation.stretches import Stretch, Track, spread_along, tracks_of
 from spred_reid.service.installation import Installation
 from spred_reid.service.settings import Settings
-from spred_reid.service.updates import earlier_crops, reserve
-from spred_reid.service.updates.baselines import Baselines
-from spred_reid.service.updates.reserve import History
+from spred_reid.service.updates.inputs import earlier_crops, reserve
+from spred_reid.service.updates.inputs.baselines import Baselines
+from spred_reid.service.updates.inputs.reserve import History
 from spred_reid.trainer.job import BackboneName
 
 _CANDIDATES_PER_TRACK = 8  # of which the trainer keeps the few that differ most

@@ -27,9 +27,9 @@ from spred_reid.service.evaluation.query_changes import QueryChange
 from spred_reid.service.evaluation.stretches import Stretch
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
-from spred_reid.service.updates import fusion
-from spred_reid.service.updates.precision import Graphs
-from spred_reid.service.updates.selection import Inputs
+from spred_reid.service.updates.building import fusion
+from spred_reid.service.updates.building.precision import Graphs
+from spred_reid.service.updates.inputs.selection import Inputs
 
 _LATENCY_CROPS = 40
 

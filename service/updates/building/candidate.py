@@ -10,11 +10,11 @@ from spred_reid.catalog.releases import Release
 from spred_reid.service.evaluation import gates
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
-from spred_reid.service.updates import anchors, precision, trainer_process
-from spred_reid.service.updates.judge import Judge, Judgement
+from spred_reid.service.updates.building import anchors, precision, trainer_process
+from spred_reid.service.updates.building.judge import Judge, Judgement
+from spred_reid.service.updates.building.precision import Graphs
+from spred_reid.service.updates.inputs.selection import Inputs
 from spred_reid.service.updates.lease import Lease
-from spred_reid.service.updates.precision import Graphs
-from spred_reid.service.updates.selection import Inputs
 from spred_reid.trainer.job import Workspace
 
 

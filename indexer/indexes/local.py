@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from spred_reid.indexer.arrays import Floats, Halves, Ids, Mask, Vectors
 from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
-from spred_reid.indexer.scanner import Scanner
-from spred_reid.indexer.shortlist import Compressed, Shortlist
+from spred_reid.indexer.indexes.scanner import Scanner
+from spred_reid.indexer.indexes.shortlist import Compressed, Shortlist
 
 EXACT_UP_TO = 50_000
 _SHORTEST_LIST, _LISTED_PER_HIT = 1024, 16

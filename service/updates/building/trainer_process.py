@@ -21,8 +21,8 @@ from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 from spred_reid.service.storage.image_store import crop_images
-from spred_reid.service.updates import anchors, fusion
-from spred_reid.service.updates.selection import Inputs
+from spred_reid.service.updates.building import anchors, fusion
+from spred_reid.service.updates.inputs.selection import Inputs
 from spred_reid.trainer.job import UNKNOWN, Event, Job, Stage, Workspace
 
 _PARITY_CROPS = 64

@@ -1,0 +1,1 @@
+"""What the scripts share: servers and timing, the baseline, and synthetic galleries."""

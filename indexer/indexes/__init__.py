@@ -1,0 +1,1 @@
+"""The kinds of index, each of which does what `index.py` describes."""

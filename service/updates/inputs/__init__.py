@@ -1,0 +1,1 @@
+"""What an update learns from and is judged by."""
