@@ -47,7 +47,7 @@ def main(dataset: Path, crops: int, scale: float, first: bool, backbone: str) ->
     loaded = time.monotonic()
     meter = Meter(lambda *_: marks.append(time.monotonic()), "", 1)
     context = TrainingContext(
-        network, None, pictures, constraints, 1, plan.schedule.scale, first, meter
+        network, None, None, pictures, constraints, 1, plan.schedule.scale, first, meter
     )
     round_ = replace(plan.schedule.rounds[0], labelling_scale=scale, number=0 if first else 1)
     OpenSet(context).make_pseudo_labels(round_, constraints.labels)
