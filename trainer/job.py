@@ -54,7 +54,8 @@ class Job:
     deadline: float | None = None
     """When the whole update should be over, in seconds since the epoch."""
     gallery_crops: int = 0
-    """How many crops the caller will embed before then."""
+    gate_crops: int = 0
+    """How many crops the caller will embed before then, to serve and to judge without labels."""
     device: Literal["cpu", "cuda"] = "cpu"
     effort: Effort | None = None
     iterations: int | None = None

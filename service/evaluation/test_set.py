@@ -53,13 +53,13 @@ class TestSet:
             raise NoReleaseError
 
         entries = self._entries
-        sightings = metrics.LabelledEmbeddings(
+        crops = metrics.LabelledEmbeddings(
             embed_entries(installation, release, entries, report),
             np.unique([str(entry.identity) for entry in entries], return_inverse=True)[1],
             np.unique([str(entry.camera) for entry in entries], return_inverse=True)[1],
         )
         asks = np.arange(len(entries)) < self._queries
-        scores = metrics.score(sightings[asks], sightings[~asks])
+        scores = metrics.score(crops[asks], crops[~asks])
         return Evaluation(
             release=release.id,
             mean_average_precision=round(scores.average_precision.mean(), 2),

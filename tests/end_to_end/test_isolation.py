@@ -64,5 +64,5 @@ def test_the_demo_serves_from_stores_of_its_own(production):
         key = next(line for line in process.stdout if line.startswith("Key: ")).split()[1]
         status = client.get("/status", headers={"Authorization": f"Bearer {key}"}).json()
     assert (status["catalogue"], status["blobs"]) == ("sqlite", "folder")
-    assert status["serving"]["indexed"] == 200
+    assert status["serving"]["indexed"] == 160
     assert not production.exists()

@@ -102,7 +102,10 @@ class Plan:
         """What is left of an update after the last round, at `pace` seconds to a unit of work."""
         job, frames = self._job, self._frames["all"]
         crops = (
-            min(SAMPLE, frames) + job.gallery_crops + (1 + job.follows) * len(job.evaluation_ids)
+            min(SAMPLE, frames)
+            + job.gallery_crops
+            + job.gate_crops
+            + (1 + job.follows) * len(job.evaluation_ids)
         )
         if self.recipe.published:
             crops += job.follows * frames + self._frames["labelled"]

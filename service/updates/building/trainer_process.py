@@ -71,6 +71,10 @@ def describe(
         checkpoint=str(settings.checkpoint) if settings.checkpoint else None,
         deadline=end.timestamp() if end else None,
         gallery_crops=gallery_crops,
+        gate_crops=sum(
+            2 * len(stretch.judged_crops) + len(stretch.surveyed) * (site in inputs.sites)
+            for site, stretch in inputs.stretches.items()
+        ),
         device="cuda" if uses_gpu(settings, "torch") else "cpu",
         effort=settings.effort,
         iterations=settings.iterations,

@@ -68,6 +68,8 @@ def test_each_kind_of_news_is_sent_signed_and_once(anywhere, receiver):
         "camera.silent",
         *(f"update.{ending}" for ending in endings),
     ]
+    (failed,) = (m["data"] for _, m in receiver.heard if m["type"] == "update.failed")
+    assert failed["summary"] == "Update 5 failed, so nothing changed."
 
 
 def test_a_refused_webhook_is_sent_again_later_under_its_id(empty, receiver):
