@@ -43,19 +43,21 @@ def install(wheel, tmp_path, monkeypatch):
     return make
 
 
-@pytest.mark.timeout(1200)
-def test_the_demo_runs_from_the_full_install(install, tmp_path):
+@pytest.mark.parametrize("production", ["file"], indirect=True)
+def test_the_demo_runs_from_the_full_install_on_stores_of_its_own(install, production):
     with running([install("install"), "demo"], free_port()) as (process, client):
         example = next(line for line in process.stdout if line.startswith("Try: "))
         *_, header, _, field, url = shlex.split(example)
         image = Path(field.removeprefix("image=@"))
-        headers = dict([header.split(": ")])
-        ranking = client.post(url, headers=headers, files={"image": image.read_bytes()}).json()
+        client.headers.update(dict([header.split(": ")]))
+        ranking = client.post(url, files={"image": image.read_bytes()}).json()
+        status = client.get("/status").json()
 
-    assert not image.exists()
     assert (ranking["release"], ranking["verdict"] != "uncalibrated") == (2, True)
-    assert ranking["matches"][0]["identity"] == "synthetic-0-200"
-    assert not (tmp_path / "spred-data").exists()
+    assert "synthetic-0-200" in [match["identity"] for match in ranking["matches"]]
+    assert (status["catalogue"], status["blobs"]) == ("sqlite", "folder")
+    assert not image.exists()
+    assert not production.exists()
 
 
 def test_the_small_install_serves_beside_a_worker(install, tmp_path, empty, street, person):

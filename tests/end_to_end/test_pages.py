@@ -235,7 +235,7 @@ def test_an_admin_reads_the_evidence_and_rolls_back(retrained, sign_in):
         follow(page, "Releases")
         expect(page.locator(".plot circle")).to_have_count(3)
         follow(page, "Release 2")
-        expect(page.locator(".interval")).to_have_count(2)
+        expect(page.locator(".interval")).to_have_count(4)
         expect(page.get_by_text("Queries that got better")).to_be_visible()
         follow(page, "Releases")
         press(page, "Roll back to 1")

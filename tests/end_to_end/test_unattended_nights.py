@@ -24,7 +24,9 @@ def test_good_nights_go_live_by_themselves_and_a_damaged_one_does_not(empty, tmp
 
     def night(client, number, hall_clock=timedelta()):
         folder = tmp_path / str(number)
-        write_dataset(folder, test_people=1, seed=number, sightings=4, tracked=True, day=number)
+        write_dataset(
+            folder, people=150, test_people=1, seed=number, sightings=4, tracked=True, day=number
+        )
         rows = rows_of(folder / "train.csv")
         for row in (row for row in rows if row["camera"] == "hall"):
             row["captured_at"] = datetime.fromisoformat(row["captured_at"]) + hall_clock
@@ -46,17 +48,18 @@ def test_good_nights_go_live_by_themselves_and_a_damaged_one_does_not(empty, tmp
         (warning,) = client.get("/status").json()["warnings"]
         assert "Release 1 is 9 days old" in warning
 
-    with server(ITERATIONS=100, SCHEDULE="*/3 * * * * *", MIN_PENDING_CROPS=800) as client:
+    # The minimum keeps the scheduler from trying the second night again before the third has come.
+    with server(ITERATIONS=100, MIN_PENDING_CROPS=600) as client:
         third = night(client, 3, hall_clock=timedelta(hours=1))
         assert third["outcome"] == "promoted", third
-        assert "against release 1 on the travel times of 240 tracks" in third["summary"]
-        assert next(gate for gate in third["gates"] if gate["name"] == "improves")["reserve"] == 240
+        assert "against release 1 on the travel times of 180 tracks" in third["summary"]
+        assert next(gate for gate in third["gates"] if gate["name"] == "improves")["reserve"] == 180
 
         status, metrics = client.get("/status").json(), client.get("/metrics").text
         assert status["release"] == 3
         assert 0 <= status["release_age_seconds"] < 86400
         (warning,) = status["warnings"]
         assert "'hall' at 'default' has a clock that jumped forward by 60 minutes" in warning
-        assert sum(camera["crops"] for camera in status["cameras"]) == 3000
+        assert sum(camera["crops"] for camera in status["cameras"]) == 2250
         for name in ("crops", "last_crop_timestamp_seconds", "drift"):
             assert f'spred_camera_{name}{{camera="hall",site="default"}}' in metrics

@@ -101,14 +101,14 @@ def test_the_receipt_names_the_releases_that_learned_and_retraining_replaces_the
     assert [(r.pruned, r.tainted) for r in reports.list_releases(installation)] == [
         (True, True)
     ] * 2 + [(False, False)]
-    assert sum(key.startswith("releases/") for key in installation.blobs.listing()) == 2
+    assert sum(key.startswith("releases/") for key in installation.blobs.listing()) == 3
     with pytest.raises(ConflictError, match="pruned"):
         promotion.rollback(installation)
 
 
 def test_an_erasure_stops_the_update_that_has_copies(trained, station):
     put_night(trained, station, "station")
-    learning, crop_id = threading.Event(), max(column(trained, tables.crops.c.id))
+    learning, crop_id = threading.Event(), 1401  # the station's first
     needles = traces(trained, [crop_id])
     queued = requests.enqueue(trained, Options(iterations=5000))
     with ThreadPoolExecutor(1) as pool:

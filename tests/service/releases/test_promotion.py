@@ -51,7 +51,7 @@ def test_rollback_sets_batches_aside_until_they_are_let_back_in(retrained):
     assert [b.name for b in batch_admin.list_batches(retrained) if b.set_aside] == ["station"]
     assert selection.gather(retrained, retrained.settings).examples == []
     batch_admin.set_batch_aside(retrained, "station", aside=False)
-    assert len(selection.gather(retrained, retrained.settings).examples) == 1200
+    assert len(selection.gather(retrained, retrained.settings).examples) == 960  # and a reserve
 
 
 def test_the_first_release_cannot_be_rolled_back(trained):

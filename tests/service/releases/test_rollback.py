@@ -18,6 +18,8 @@ from spred_reid.service.updates.lease import Lease
 from spred_reid.service.updates.options import Options
 from support import noise, put, run_update
 
+STATION = range(1401, 2601)  # Release 2 took 960 of these, and was judged on the rest.
+
 
 def gather(installation, **options):
     return selection.gather(installation, Options(**options).over(installation.settings))
@@ -31,7 +33,9 @@ def register(installation, **options):
         values = {name: value for name, value in asdict(model).items() if name != "id"}
         values |= {"parent_id": chosen.live.id, "inputs_digest": chosen.digest}
         releases.amend(connection, 2, inputs_digest="")
-        return releases.add(connection, chosen.taken_ids, chosen.known, **values).id
+        made = releases.add(connection, chosen.taken_ids, chosen.known, **values)
+        releases.reserve(connection, made.id, chosen.reserved_ids)
+    return made.id
 
 
 def go_live(installation, **options):
@@ -83,16 +87,17 @@ def test_rollback_sets_aside_only_the_crops_that_the_release_added(retrained, af
 
     assert gate_crops(retrained)[0] == before[0]
     later = upload(retrained, [9], batch="street")
-    assert gather(retrained).taken_ids == [*range(1, 1201), *later]
+    chosen = gather(retrained)
+    assert [i for i in chosen.taken_ids if i not in STATION] == [*range(1, 1201), *later]
     assert set_aside(retrained) == {"street": ("rollback", 3)}
     assert [(part.batch, part.crops) for part in result.set_aside] == [("street", 3)]
-    assert (result.id, result.left, result.relearned) == (2, 3, 2400 if afresh else 1200)
+    assert (result.id, result.left, result.relearned) == (2, 3, 2160 if afresh else 1200)
 
 
 def test_the_next_update_says_what_is_set_aside(retrained):
     promotion.rollback(retrained)
     reason = run_update(retrained).reason
-    assert "1200 crops are set aside" in reason
+    assert "960 crops are set aside" in reason
     assert "batches let-in" in reason
     assert gate_crops(retrained)[1]["station"] == (0, 0)
 
@@ -195,7 +200,7 @@ def test_a_rollback_that_names_its_release_cannot_go_back_twice(retrained, conne
     first, second = (client.post("/releases/rollback?leaving=3") for _ in range(2))
     assert (first.json()["id"], second.status_code) == (2, 409)
     assert "Release 2 is live, not release 3" in second.json()["detail"]
-    assert "added: 1200 crops of" in client.get("/ui/releases").text
+    assert "added: 960 crops of" in client.get("/ui/releases").text
 
 
 def test_the_command_names_the_release_and_says_what_it_set_aside(retrained):
@@ -203,5 +208,5 @@ def test_the_command_names_the_release_and_says_what_it_set_aside(retrained):
         return CliRunner().invoke(cli, arguments, env={"SPRED_HOME": str(retrained.settings.home)})
 
     assert "not release 1" in str(run("releases", "rollback", "--leaving", "1").exception)
-    assert "1200 crops of 'station'" in run("releases", "rollback", "--leaving", "2").output
+    assert "960 crops of 'station'" in run("releases", "rollback", "--leaving", "2").output
     assert "1200 set aside by a rollback" in run("batches", "list").output

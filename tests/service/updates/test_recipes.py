@@ -6,7 +6,7 @@ from spred_reid.catalog import releases
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates.inputs import selection
-from support import ask, put_manifest, put_night, reopen, run_update
+from support import ask, put, put_manifest, put_night, reopen, rows_of, run_update
 
 
 def stored(installation, release_id):
@@ -60,3 +60,15 @@ def test_a_checkpoint_starts_a_new_line_once(retrained, tmp_path):
 def test_a_missing_checkpoint_is_named(empty, tmp_path):
     with pytest.raises(InvalidInputError, match="Cannot read the checkpoint"):
         run_update(reopen(empty, checkpoint=tmp_path / "absent"))
+
+
+def test_the_default_backbone_is_downloaded_learned_and_served(empty, street):
+    rows = rows_of(street / "train.csv")[:36]
+    for camera in {row["camera"] for row in rows}:
+        own = [row["file"] for row in rows if row["camera"] == camera]
+        put(empty, {file: (street / file).read_bytes() for file in own}, camera=camera)
+    result = run_update(reopen(empty, backbone=None, min_pending_crops=8), iterations=1)
+    release = reports.show(empty, result.release)
+    assert (release.live, release.backbone, release.precision) == (True, "small", "int8")
+    matches = ask(empty, (street / rows[0]["file"]).read_bytes(), k=3).matches
+    assert {match.file for match in matches} <= {row["file"] for row in rows[:6]}
