@@ -64,10 +64,14 @@ def survey(settings: Settings) -> list[Choice]:
 
 
 def warnings(settings: Settings) -> list[str]:
-    """Say which work has fallen back to the CPU, in one sentence for each reason."""
+    """Say which work has fallen back to the CPU, in one sentence for each reason.
+
+    A machine that has no GPU is not at fault, unless the settings demand one.
+    """
     jobs: dict[str, list[str]] = {}
     for choice in survey(settings):
-        if choice.device == "cpu" != settings.device:
+        expected = choice.reason == _NO_DRIVER and settings.device == "auto"
+        if choice.device == "cpu" != settings.device and not expected:
             jobs.setdefault(choice.reason, []).append(JOBS[choice.runtime])
     return [f"The CPU is used for {', '.join(names)}. {reason}" for reason, names in jobs.items()]
 

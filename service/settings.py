@@ -88,7 +88,7 @@ class Settings(BaseSettings):
     gate_parity_cosine: Share = 0.99
     gate_collapse_cosine: Share = 0.95
     gate_improves_confidence: Share = 0.8
-    gate_improves_margin: float = 2.5
+    gate_improves_margin: float = 2
     gate_remembers_confidence: Share = 0.95
     gate_remembers_below_live: float = 5
     gate_remembers_below_best: float = 12

@@ -14,7 +14,7 @@ from spred_reid.service.evaluation.holdout import grouped
 from spred_reid.service.evaluation.stretches import Track, middle, newest_first
 
 _MOST_TRACKS, _FEWEST_TRACKS = 100, 30  # of each camera
-_MOVED = 0.2
+_MOVED = 0.08
 _JUMP, _AGREEMENT = 120, 60  # seconds
 
 
@@ -54,7 +54,7 @@ def sample(tracks: Sequence[Track]) -> list[Example]:
 def drifts(
     new: Sequence[Example], earlier: Sequence[Example], vectors: Mapping[int, Vectors]
 ) -> dict[int, float]:
-    """Measure each camera's drift on one crop of each track, less what sampling alone gives."""
+    """Measure each camera's drift on one crop of each track, less what sampling alone may give."""
     before, after = (
         grouped((crop for crop in crops if crop.crop_id in vectors), lambda crop: crop.camera_id)
         for crops in (earlier, new)
@@ -64,7 +64,9 @@ def drifts(
         samples = [np.array([vectors[c.crop_id] for c in by[camera_id]]) for by in (before, after)]
         if min(map(len, samples)) >= _FEWEST_TRACKS:
             distance = np.square(samples[0].mean(axis=0) - samples[1].mean(axis=0)).sum()
-            noise = sum(rows.var(axis=0, ddof=1).sum() / len(rows) for rows in samples)
+            spread = np.sum([np.cov(rows.T) / len(rows) for rows in samples], axis=0)
+            # The squared distance that chance gives on average, and two standard deviations more.
+            noise = spread.trace() + 2 * np.sqrt(2 * np.square(spread).sum())
             found[camera_id] = round(float(np.sqrt(max(distance - noise, 0))), 3)
     return found
 

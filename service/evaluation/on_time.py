@@ -1,24 +1,66 @@
-"""Compare two releases with no labels, by how many of their best matches arrive on time.
+"""Compare two releases with no labels, by how well they find the matches that arrive on time.
 
-A model never sees a time. So a match that it finds in another camera keeps to the usual travel
-time only if it is the right person, or by chance, and chance can be counted.
+A model never sees a time. So a track that looks like a query, and reaches another camera after the
+usual travel time, is very likely the same person. Those stand in for labels in an ordinary mAP.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from spred_reid.indexer.arrays import Floats, Vectors
-from spred_reid.indexer.travel import ON_TIME, TravelTimes
+from spred_reid.indexer.arrays import Floats, Ids, Mask, Vectors
+from spred_reid.indexer.travel import ON_TIME, TrackTimes, TravelTimes
 from spred_reid.service.evaluation.evidence import Evidence
 from spred_reid.service.evaluation.stretches import Stretch, times_of
 
-_RANK_WEIGHTS = 1 / np.sqrt(np.arange(1, 21))
+_ALIKE, _VERY_ALIKE = 10, 5  # other tracks, for the average track
 _QUERIES_AT_ONCE = 256
-_BLOCKS = 20
+_BLOCKS = 20  # One person's tracks are not independent, but blocks of a stretch nearly are.
 _FEWEST_TRACKS = 3 * _BLOCKS
-_POINTS = 100
-_SIGNAL = 5  # standard errors by which matches must beat chance for the times to count
+_SIGNAL = 5  # standard errors by which lookalikes must be on time more often than chance
+_POINTS = 220
+"""A reserve is a small gallery, and these matches are the easier ones. Both shrink a difference,
+to about 0.45 of what labels show on a whole night."""
+
+
+@dataclass(frozen=True)
+class _Matches:
+    """For every two tracks, as (T, T) masks. Neither model has more say in them than the other."""
+
+    likely: Mask
+    doubtful: Mask
+    """Very alike, but not on time or in one camera. Such a result is neither right nor wrong."""
+    beyond_chance: Floats
+    """(T,) how many more likely matches each track has than it would with random times."""
+
+    @classmethod
+    def find(cls, times: TrackTimes, travel: TravelTimes, *means: Vectors) -> Self:
+        """Take each model's (T, D) mean embedding of every track."""
+        cosines = (vectors @ vectors.T for vectors in means)
+        likeness = np.sum([(each - each.mean()) / (each.std() + 1e-9) for each in cosines], axis=0)
+        np.fill_diagonal(likeness, likeness.max())
+        rows = np.arange(len(likeness))
+        bounds = np.quantile(likeness, 1 - np.array([_ALIKE, _VERY_ALIKE]) / len(rows))
+        across = times.camera_ids[:, None] != times.camera_ids
+        on_time = across & (travel.log_odds(times, rows[:, None], rows) > ON_TIME)
+        alike = across & (likeness > bounds[0])
+        chance = on_time.sum(axis=1) / across.sum(axis=1).clip(min=1)
+        likely = alike & on_time
+        doubtful = (likeness >= bounds[1]) & ~likely
+        return cls(likely, doubtful, likely.sum(axis=1) - chance * alike.sum(axis=1))
+
+    def average_precisions(self, vectors: Vectors, track_of: Ids, queries: Ids) -> Floats:
+        """Search all the crops with each of some that have a likely match."""
+        found = []
+        for rows in np.array_split(queries, 1 + len(queries) // _QUERIES_AT_ONCE):
+            ranked = track_of[np.argsort(-(vectors[rows] @ vectors.T), axis=1)]
+            own = track_of[rows, None]
+            right, ranks = self.likely[own, ranked], (~self.doubtful[own, ranked]).cumsum(axis=1)
+            precisions = right * right.cumsum(axis=1) / ranks.clip(min=1)
+            found.append(precisions.sum(axis=1) / right.sum(axis=1))
+        return np.concatenate(found)
 
 
 def compare(
@@ -28,49 +70,32 @@ def compare(
     other: Mapping[int, Vectors],
     against: int,
 ) -> Evidence | None:
-    """Return the change in percent of the better score, or None if the times say nothing."""
-    if len(stretch.judged) < _FEWEST_TRACKS:
+    """Estimate the change in mAP, or return None if the times say nothing."""
+    embedded = (
+        [crop for crop in track if crop.crop_id in candidate and crop.crop_id in other]
+        for track in stretch.judged
+    )
+    if len(tracks := list(filter(None, embedded))) < _FEWEST_TRACKS:
         return None
-    new, old = _scores(stretch, travel, candidate, other)
-    best = max(new, old, key=np.sum)
-    if best.sum() <= _SIGNAL * _error_of_sum(best):
+    lengths = np.array([len(track) for track in tracks])
+    track_of, starts = np.arange(len(tracks)).repeat(lengths), lengths.cumsum() - lengths
+    models = [
+        np.nan_to_num([model[crop.crop_id] for track in tracks for crop in track])
+        for model in (candidate, other)
+    ]
+    means = (np.add.reduceat(vectors, starts) / lengths[:, None] for vectors in models)
+    matches = _Matches.find(times_of(tracks), travel, *means)
+    blocks = np.arange(len(tracks)) * _BLOCKS // len(tracks)
+    if matches.beyond_chance.sum() <= _SIGNAL * _error_of_sum(matches.beyond_chance, blocks):
         return None
-    scale = _POINTS / best.sum()
+    queries = np.flatnonzero(matches.likely.any(axis=1)[track_of])
+    new, old = (matches.average_precisions(vectors, track_of, queries) for vectors in models)
+    changes = _POINTS * (new - old)
+    error = _error_of_sum(changes, blocks[track_of[queries]]) / len(changes)
     return Evidence(
-        source="times",
-        size=len(stretch.judged),
-        against=against,
-        change=scale * (new - old).sum(),
-        error=scale * _error_of_sum(new - old),
+        source="times", size=len(tracks), against=against, change=changes.mean(), error=error
     )
 
 
-def _scores(stretch: Stretch, travel: TravelTimes, *models: Mapping[int, Vectors]) -> Floats:
-    """Give for each model and block the matches that are on time, less those that chance gives.
-
-    One person's tracks lie close in time and are not independent, but blocks of them nearly are.
-    """
-    times, places = (
-        times_of(stretch.judged),
-        {t[0].track_key: n for n, t in enumerate(stretch.judged)},
-    )
-    crops = [c for c in stretch.judged_crops if all(c.crop_id in model for model in models)]
-    tracks = np.array([places[crop.track_key] for crop in crops], int)
-    embeddings = [np.array([model[crop.crop_id] for crop in crops]) for model in models]
-    scores = np.zeros((len(models), len(crops)))
-    for start in range(0, len(crops), _QUERIES_AT_ONCE):
-        queries = slice(start, start + _QUERIES_AT_ONCE)
-        across = times.camera_ids[tracks[queries], None] != times.camera_ids[tracks]
-        on_time = across & (travel.log_odds(times, tracks[queries, None], tracks) > ON_TIME)
-        chance = on_time.sum(axis=1, keepdims=True) / across.sum(axis=1, keepdims=True).clip(min=1)
-        for score, vectors in zip(scores, embeddings, strict=True):
-            cosines = np.where(across, vectors[queries] @ vectors.T, -np.inf)
-            ranked = np.argsort(-cosines, axis=1)[:, : len(_RANK_WEIGHTS)]
-            gains = np.take_along_axis(on_time - chance * across, ranked, axis=1)
-            score[queries] = gains @ _RANK_WEIGHTS[: ranked.shape[1]]
-    blocks = tracks * _BLOCKS // len(stretch.judged)
-    return np.array([np.bincount(blocks, score, _BLOCKS) for score in scores])
-
-
-def _error_of_sum(blocks: Floats) -> float:
-    return float(blocks.std(ddof=1) * np.sqrt(len(blocks)))
+def _error_of_sum(values: Floats, blocks: Ids) -> float:
+    return float(np.bincount(blocks, values - values.mean(), _BLOCKS).std(ddof=1) * _BLOCKS**0.5)

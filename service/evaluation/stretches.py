@@ -30,11 +30,12 @@ class Stretch:
     @classmethod
     def of(cls, judged: Sequence[Track], others: Sequence[Track], *, seen_by_live: bool) -> Self:
         cameras = len({track[0].camera_id for track in others})
-        return cls(judged, newest_first(others)[: survey_size(cameras)], seen_by_live)
+        thinned = [spread_along(track, _CROPS_PER_TRACK) for track in judged]
+        return cls(thinned, newest_first(others)[: survey_size(cameras)], seen_by_live)
 
     @property
     def judged_crops(self) -> list[Example]:
-        return [crop for track in self.judged for crop in spread_along(track, _CROPS_PER_TRACK)]
+        return [crop for track in self.judged for crop in track]
 
     @property
     def surveyed_crops(self) -> list[Example]:

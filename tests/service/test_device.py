@@ -72,9 +72,10 @@ def test_each_runtime_is_tried_once_and_never_when_the_cpu_is_asked_for(machine,
     assert log.read_text() == "x"
 
 
-def test_without_a_driver_one_warning_says_so(machine, empty):
+def test_a_missing_driver_is_a_warning_only_where_a_gpu_is_demanded(machine, empty):
     machine(driver="libabsent.so")
-    (warning,) = device.warnings(reopen(empty, device="auto").settings)
+    assert device.warnings(reopen(empty, device="auto").settings) == []
+    (warning,) = device.warnings(empty.settings.model_copy(update={"device": "cuda"}))
     assert "embedding, search, training" in warning
     assert "--gpus all" in warning
 

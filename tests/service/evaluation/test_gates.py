@@ -63,7 +63,7 @@ def found(change, error=1, against=2, source="times"):
         ([found(-1), found(-3, against=1)], False),
         ([found(2), found(-3, against=1)], True),
         ([found(5, against=1)], None),
-        ([found(0, error=3.5), found(0, error=3.5, source="labels")], True),
+        ([found(0, error=3), found(0, error=3, source="labels")], True),
     ],
     ids=[
         "a gain",

@@ -19,10 +19,11 @@ def by_id(vectors):
     return dict(enumerate(vectors, start=1))
 
 
-def judge(site, spread):
+def judge(site, spread, camera_bias=0):
     tracks, live = newest_first(site.tracks()), by_id(site.vectors(spread=1, seed=1))
     stretch = Stretch.of(tracks[:800], tracks[800:], seen_by_live=False)
-    candidate = by_id(site.vectors(spread, seed=2))
+    biases = camera_bias * unit_rows(np.random.default_rng(3), 4, 64)[site.times.camera_ids]
+    candidate = by_id(unit(site.vectors(spread, seed=2) + biases))
     found = on_time.compare(stretch, stretch.learn_travel_times(live), candidate, live, against=1)
     return gates.improves([found] if found else [], 1, "", Settings()).passed
 
@@ -31,6 +32,10 @@ def judge(site, spread):
 @pytest.mark.parametrize(("spread", "passed"), [(0.8, True), (1, True), (1.2, False), (50, False)])
 def test_a_worse_model_is_refused_and_an_equal_or_better_one_passes(faults, spread, passed):
     assert judge(walks(people=700, hours=8, **faults), spread) is passed
+
+
+def test_a_model_that_prefers_the_querys_own_camera_is_refused():
+    assert judge(walks(people=700, hours=8), spread=1, camera_bias=0.5) is False
 
 
 def test_shuffled_times_prove_nothing():

@@ -209,4 +209,4 @@ def test_the_command_names_the_release_and_says_what_it_set_aside(retrained):
 
     assert "not release 1" in str(run("releases", "rollback", "--leaving", "1").exception)
     assert "960 crops of 'station'" in run("releases", "rollback", "--leaving", "2").output
-    assert "1200 set aside by a rollback" in run("batches", "list").output
+    assert "960 set aside by a rollback" in run("batches", "list").output
