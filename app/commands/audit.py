@@ -27,7 +27,7 @@ def verify(json: Json = False) -> None:
     if json:
         terminal.print_json(log)
     elif log.intact:
-        out.print(f"{log.records} records are intact. The last hash is {log.hash}.", soft_wrap=True)
+        out.print(f"{log.records} records are intact. The last hash is {log.hash}.")
     else:
         out.print(f"Record {log.broken_at} was changed or removed.")
     if log.lost and not json:

@@ -64,4 +64,4 @@ def sample(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> Non
         raise InvalidInputError(
             f"Cannot write {folder}: {error.strerror}. Name a new folder in one that exists."
         ) from error
-    out.print(f"Wrote {folder / 'monday'} and {folder / 'tuesday'}.", soft_wrap=True)
+    out.print(f"Wrote {folder / 'monday'} and {folder / 'tuesday'}.")

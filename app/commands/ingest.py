@@ -98,7 +98,7 @@ def _print(result: Ingested, json: bool) -> None:
         }
         return terminal.print_json(result, exclude=unwanted)
     for rejected in result.rejected:
-        out.print(f"Rejected {rejected.file!r}: {rejected.reason}", soft_wrap=True)
+        out.print(f"Rejected {rejected.file!r}: {rejected.reason}")
     for reason, count in result.left_out.items():
         out.print(f"Left out {count}: {reason}.")
     if seen := result.understood:

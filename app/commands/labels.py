@@ -41,7 +41,7 @@ def import_labels(
         terminal.print_json(result)
     else:
         for rejected in result.rejected:
-            out.print(f"Rejected row {rejected.row}: {rejected.reason}", soft_wrap=True)
+            out.print(f"Rejected row {rejected.row}: {rejected.reason}")
         if result.understood:
             rows = [(row.row, row.crop_id, row.identity) for row in result.understood]
             terminal.print_table(["row", "crop", "identity"], rows)

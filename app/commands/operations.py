@@ -55,7 +55,7 @@ def restore(
         restored = restore(installation, file, report, allow_damage=allow_damage)
     out.print(f"Restored the backup of {restored.made_at}.")
     if restored.replaced:
-        out.print(f"What it replaced is in {restored.replaced}.", soft_wrap=True)
+        out.print(f"What it replaced is in {restored.replaced}.")
     return _print_outcome(restored)
 
 
@@ -65,7 +65,7 @@ def accept_losses(file: NewFile) -> None:
 
     with _open_for_repair() as installation, terminal.progress() as report:
         outcome = accept_losses(installation, file, report)
-    out.print(f"The stores agree again. All that they held is in {file}.", soft_wrap=True)
+    out.print(f"The stores agree again. All that they held is in {file}.")
     _print_outcome(outcome)
 
 
@@ -90,7 +90,7 @@ def restore_journal(
 
     with _open_for_repair() as installation:
         outcome = restore(installation, file)
-    out.print(f"The journal now holds all that {file} does.", soft_wrap=True)
+    out.print(f"The journal now holds all that {file} does.")
     _print_outcome(outcome)
 
 
@@ -136,9 +136,9 @@ def doctor(json: Json = False) -> None:
         terminal.print_json(diagnosis)
     else:
         for choice in diagnosis.runtimes:
-            out.print(f"{choice.runtime} uses {choice.device}. {choice.reason}", soft_wrap=True)
+            out.print(f"{choice.runtime} uses {choice.device}. {choice.reason}")
         for note in diagnosis.notes:
-            out.print(f"Note: {note}", soft_wrap=True)
+            out.print(f"Note: {note}")
         for finding in diagnosis.findings:
             out.print(
                 f"{'Mended' if finding.mended else 'NOT MENDED'}: {finding.problem}", soft_wrap=True
@@ -173,6 +173,6 @@ def _open_for_repair() -> closing[Installation]:
 
 def _print_outcome(outcome: Merged) -> None:
     for path in outcome.set_aside:
-        out.print(f"A database that could not be used is kept as {path}.", soft_wrap=True)
+        out.print(f"A database that could not be used is kept as {path}.")
     for warning in outcome.warnings:
         err.print(f"Warning: {warning}")

@@ -42,8 +42,8 @@ _INHERITED = {
     "danet_iterations", "seed", "min_pending_crops", "max_pending_crops",
 }  # fmt: skip
 
-# Markup is off, so that a name such as [red] stays text.
-out = Console(markup=False, highlight=False, emoji=False)
+# Markup is off, so that a name such as [red] stays text. Sentences are never broken into lines.
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
@@ -131,7 +131,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(name, overflow="fold")
     for row in rows:
         table.add_row(*("" if cell is None else str(cell) for cell in row))
-    out.print(table)
+    out.print(table, soft_wrap=False)
 
 
 def print_gates(gates: Sequence[Gate]) -> None:

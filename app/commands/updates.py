@@ -104,7 +104,7 @@ def weights(
         raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(SOURCES)}.")
     try:
         for name in names or ["small"]:
-            out.print(str(download(name, folder)), soft_wrap=True)
+            out.print(str(download(name, folder)))
     except (TrainingError, OSError) as error:
         raise ReidError(str(error)) from error
 
