@@ -140,9 +140,7 @@ def doctor(json: Json = False) -> None:
         for note in diagnosis.notes:
             out.print(f"Note: {note}")
         for finding in diagnosis.findings:
-            out.print(
-                f"{'Mended' if finding.mended else 'NOT MENDED'}: {finding.problem}", soft_wrap=True
-            )
+            out.print(f"{'Mended' if finding.mended else 'NOT MENDED'}: {finding.problem}")
         out.print("All is well." if diagnosis.healthy else "Something needs your attention.")
     raise typer.Exit(not diagnosis.healthy)
 

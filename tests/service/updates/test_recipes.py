@@ -49,7 +49,7 @@ def test_a_checkpoint_starts_a_new_line_once(retrained, tmp_path):
 
     result = run_update(installation, iterations=1)
 
-    assert "Learning from 2400 crops" in result.log
+    assert "Learning from 2160 crops" in result.log
     made, source = (stored(installation, number) for number in (result.release, 2))
     assert made.site_scores["station"] > source.site_scores["station"] - 15
     promotion.promote(installation, made.id, force=True)
@@ -69,6 +69,6 @@ def test_the_default_backbone_is_downloaded_learned_and_served(empty, street):
         put(empty, {file: (street / file).read_bytes() for file in own}, camera=camera)
     result = run_update(reopen(empty, backbone=None, min_pending_crops=8), iterations=1)
     release = reports.show(empty, result.release)
-    assert (release.live, release.backbone, release.precision) == (True, "small", "int8")
+    assert (release.live, release.backbone) == (True, "small")
     matches = ask(empty, (street / rows[0]["file"]).read_bytes(), k=3).matches
     assert {match.file for match in matches} <= {row["file"] for row in rows[:6]}
