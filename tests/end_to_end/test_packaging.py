@@ -63,7 +63,8 @@ def test_the_demo_runs_from_the_full_install_on_stores_of_its_own(install, produ
 def test_the_small_install_serves_beside_a_worker(install, tmp_path, empty, street, person):
     small = install("install-server")
     files = [path for path in (tmp_path / "tools").rglob("*") if path.is_file()]
-    assert not [path for path in files if {"torch", "nvidia"} & set(path.parts[-4:-1])]
+    (packages,) = tmp_path.glob("tools/*/lib/*/site-packages")
+    assert not {"torch", "nvidia"} & {path.name for path in packages.iterdir()}
     assert sum(path.stat().st_size for path in files) < 700 * 10**6
 
     key = api_keys.create_key(empty, "admin", "admin")
