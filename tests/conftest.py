@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import uuid
 from pathlib import Path
 
@@ -25,6 +26,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("SPRED_")]:
     del os.environ[name]  # a developer's own installation must stay out of reach
+# A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # These start real processes or train. Elsewhere, such a test says so with the marker.
 SLOW_PLACES = [

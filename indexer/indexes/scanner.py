@@ -12,12 +12,14 @@ _ROWS_AT_ONCE = 4096
 
 
 class Scanner(threading.local):
-    """Each thread has a faiss index that owns no vectors, and room to gather scattered rows."""
+    """Each thread has a faiss scanner, and room to gather scattered rows."""
 
     def __init__(self, dimensions: int) -> None:
         faiss.omp_set_num_threads(1)  # for this thread: one query is too little work to share
-        self._index: Any = faiss.IndexScalarQuantizer(
-            dimensions, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
+        self._format = faiss.ScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16)
+        # With no ids, and as list 0, it names each vector by its place.
+        self._scanner: Any = self._format.select_InvertedListScanner(
+            faiss.METRIC_INNER_PRODUCT, None, True, None
         )
         self._gathered = np.empty((_ROWS_AT_ONCE, dimensions), np.float16)
 
@@ -38,8 +40,11 @@ class Scanner(threading.local):
         return all_scores[order], all_rows[order]
 
     def _search(self, block: Halves, query: Vectors, k: int) -> tuple[Vectors, Ids]:
-        index, address = self._index, faiss.swig_ptr(block.view(np.uint8))
-        index.codes = type(index.codes).create_view(address, block.nbytes, index.codes.owner)
-        index.ntotal = len(block)
-        scores, places = index.search(query[None], k)
-        return scores[0], places[0]
+        query = np.ascontiguousarray(query, np.float32)
+        self._scanner.set_query(faiss.swig_ptr(query))
+        self._scanner.set_list(0, 0)
+        # The best so far, as a heap in no useful order.
+        scores, places = np.full(k, -np.inf, np.float32), np.zeros(k, np.int64)
+        codes, *heap = map(faiss.swig_ptr, (block.view(np.uint8), scores, places))
+        self._scanner.scan_codes(len(block), codes, None, *heap, k)
+        return scores, places
