@@ -14,7 +14,7 @@ from spred_reid.service.evaluation.holdout import grouped
 from spred_reid.service.evaluation.stretches import Track, middle, newest_first
 
 _MOST_TRACKS, _FEWEST_TRACKS = 100, 30  # of each camera
-_MOVED = 0.08
+_MOVED = 0.2  # The live release has trained on the earlier crops, which alone gives up to 0.15.
 _JUMP, _AGREEMENT = 120, 60  # seconds
 
 
