@@ -95,7 +95,6 @@ class Judge:
             names: list[gates.Name] = ["improves", "remembers", "latency"]
             compared = [Gate(name=name, passed=None, detail=gates.FIRST_RELEASE) for name in names]
         index = Gate(name="index", passed=None, detail="Not measured until it is about to go live.")
-        jumps = camera_checks.clock_jumps(self._earlier_travel, tonights)
         return Judgement(
             gates=[graphs.parity, *compared, index],
             site_scores={
@@ -107,7 +106,7 @@ class Judge:
             query_changes=query_changes.largest(people.answer(live_vectors), results),
             calibration=people.calibrate(vectors) if graphs.parity.passed else None,
             travel=travel,
-            camera_checks=CameraCheck.of_each(self._drifts(live) if live else {}, jumps),
+            camera_checks=self._check_cameras(live) if live else {},
             comparisons=comparisons if graphs.parity.passed else [],
         )
 
@@ -187,9 +186,15 @@ class Judge:
         pictures = [images.decode(data) for data in files[:_LATENCY_CROPS]]
         return gates.latency(new, old, pictures, self._settings)
 
-    def _drifts(self, live: Contestant) -> dict[int, float]:
+    def _check_cameras(self, live: Contestant) -> dict[int, CameraCheck]:
         new, earlier = self._inputs.drift_samples
-        return camera_checks.drifts(new, earlier, live.embed([c.crop_id for c in (*new, *earlier)]))
+        vectors = live.embed([crop.crop_id for crop in (*new, *earlier)])
+        # Only the newest tracks count, or those from before a jump would outvote them.
+        lately = Stretch([], [[crop] for crop in new]).learn_travel_times(vectors)
+        return CameraCheck.of_each(
+            camera_checks.drifts(new, earlier, vectors),
+            camera_checks.clock_jumps(self._earlier_travel, lately),
+        )
 
 
 _LABEL_OR_PROMOTE = (
