@@ -16,7 +16,7 @@ class Scanner(threading.local):
 
     def __init__(self, dimensions: int) -> None:
         faiss.omp_set_num_threads(1)  # for this thread: one query is too little work to share
-        self._format = faiss.ScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16)
+        self._format: Any = faiss.ScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16)
         # With no ids, and as list 0, it names each vector by its place.
         self._scanner: Any = self._format.select_InvertedListScanner(
             faiss.METRIC_INNER_PRODUCT, None, True, None
@@ -45,6 +45,7 @@ class Scanner(threading.local):
         self._scanner.set_list(0, 0)
         # The best so far, as a heap in no useful order.
         scores, places = np.full(k, -np.inf, np.float32), np.zeros(k, np.int64)
-        codes, *heap = map(faiss.swig_ptr, (block.view(np.uint8), scores, places))
+        codes = faiss.swig_ptr(block.view(np.uint8))
+        heap = faiss.swig_ptr(scores), faiss.swig_ptr(places)
         self._scanner.scan_codes(len(block), codes, None, *heap, k)
         return scores, places
