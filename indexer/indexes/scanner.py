@@ -16,9 +16,9 @@ class Scanner(threading.local):
 
     def __init__(self, dimensions: int) -> None:
         faiss.omp_set_num_threads(1)  # for this thread: one query is too little work to share
-        self._format: Any = faiss.ScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16)
+        self._format = faiss.ScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16)
         # With no ids, and as list 0, it names each vector by its place.
-        self._scanner: Any = self._format.select_InvertedListScanner(
+        self._scanner: Any = self._format.select_InvertedListScanner(  # type: ignore[attr-defined]
             faiss.METRIC_INNER_PRODUCT, None, True, None
         )
         self._gathered = np.empty((_ROWS_AT_ONCE, dimensions), np.float16)
