@@ -29,14 +29,15 @@ class Question:
 
 
 _QUESTIONS = select(*(questions.c[field.name] for field in fields(Question)))
-_OPEN = questions.c.pair_id.is_(None)
+_ANSWERED = questions.c.pair_id.is_not(None)
+_OPEN = ~_ANSWERED & ~questions.c.withdrawn
 
 
 def replace(connection: Connection, release_id: int, asks: Sequence[tuple[int, int, str]]) -> None:
     """Replace the open questions about a release's crops with its (crop id, crop id, kind)."""
     taken = select(release_crops.c.crop_id).where(release_crops.c.release_id == release_id)
     unheld = questions.c.held_at.is_(None) | (questions.c.held_at < now() - ASSIGNED_FOR)
-    connection.execute(delete(questions).where(_OPEN, unheld, questions.c.first_id.in_(taken)))
+    connection.execute(delete(questions).where(~_ANSWERED, unheld, questions.c.first_id.in_(taken)))
     for chunk in batched(asks, PER_STATEMENT):
         rows = [
             {"release_id": release_id, "first_id": a, "second_id": b, "kind": kind}
@@ -67,7 +68,7 @@ def get(connection: Connection, question_id: int) -> Question:
 
 
 def last_answered(connection: Connection, annotator: str) -> Question | None:
-    query = _QUESTIONS.where(~_OPEN, questions.c.holder == annotator)
+    query = _QUESTIONS.where(_ANSWERED, questions.c.holder == annotator)
     row = connection.execute(query.order_by(questions.c.pair_id.desc()).limit(1)).first()
     return Question(*row) if row else None
 
@@ -77,11 +78,14 @@ def assign(
 ) -> None:
     """Give questions to someone; with a `pair_id`, as answered by that."""
     query = update(questions).where(questions.c.id.in_(ids))
-    connection.execute(query.values(holder=annotator, held_at=now(), pair_id=pair_id))
+    connection.execute(
+        query.values(holder=annotator, held_at=now(), pair_id=pair_id, withdrawn=False)
+    )
 
 
-def drop(connection: Connection, ids: Sequence[int]) -> None:
-    connection.execute(delete(questions).where(questions.c.id.in_(ids)))
+def withdraw(connection: Connection, ids: Sequence[int]) -> None:
+    """Stop handing out questions. Whoever is already looking at one can still answer it."""
+    connection.execute(update(questions).where(questions.c.id.in_(ids)).values(withdrawn=True))
 
 
 def counts(connection: Connection, annotator: str) -> tuple[int, int]:
@@ -89,5 +93,5 @@ def counts(connection: Connection, annotator: str) -> tuple[int, int]:
     count = scope.by_crop(
         connection, select(func.count()).select_from(questions), questions.c.first_id
     )
-    own = count.where(~_OPEN, questions.c.holder == annotator)
+    own = count.where(_ANSWERED, questions.c.holder == annotator)
     return connection.execute(count.where(_OPEN)).scalar_one(), connection.execute(own).scalar_one()

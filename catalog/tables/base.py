@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from spred_reid.common.times import now
 
-REVISION = "0006"
+REVISION = "0007"
 """The migration that leads to this schema."""
 MAX_ID = 2**63 - 1
 ID = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only in an INTEGER

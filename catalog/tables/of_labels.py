@@ -77,6 +77,8 @@ questions = entity(
     Column("holder", Text),
     Column("held_at", Instant),
     Column("pair_id", ID),  # its answer
+    # Whether other answers have settled it. A page may still be showing it.
+    Column("withdrawn", Boolean, nullable=False, server_default=false()),
     Index(None, "holder", "pair_id"),
     Index(None, "pair_id", "release_id"),
 )

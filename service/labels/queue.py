@@ -56,7 +56,7 @@ def queue(installation: Installation, limit: int) -> Queue:
             found = questions.available(connection, installation.actor, limit)
             if not (moot := [asked.id for asked in found if _is_moot(connection, asked)]):
                 break
-            questions.drop(connection, moot)
+            questions.withdraw(connection, moot)
         questions.assign(connection, [question.id for question in found], installation.actor)
         shown = [_show(connection, question) for question in found]
     with installation.database.read() as connection:

@@ -71,6 +71,16 @@ def test_what_follows_from_other_answers_is_not_asked(installation):
     ]
 
 
+def test_a_question_that_is_withdrawn_while_it_is_on_screen_still_takes_its_answer(installation):
+    pose(installation, (1, 2), (2, 3), (1, 3))
+    ann, (first, second, third) = installation.used_by("ann"), waiting(installation)
+    for asked in (first, second):
+        queue.answer(ann, asked.id, "same")
+    assert (waiting(installation), queue.queue(ann, 1).open) == ([], 0)
+    queue.answer(ann, third.id, "different")
+    assert (queue.queue(ann, 1).answered, len(disputed(installation))) == (3, 1)
+
+
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     told=st.dictionaries(
