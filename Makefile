@@ -1,5 +1,6 @@
 # uv finds or downloads the Python that .python-version names, whatever `python3` is.
-UV := $(or $(shell command -v uv),.uv/bin/uv)
+# The uv inside .venv will not do, since making .venv afresh deletes it.
+UV := $(or $(filter-out %/.venv/bin/uv,$(shell command -v uv)),.uv/bin/uv)
 VENV := .venv
 BIN := $(VENV)/bin
 PORT ?= 8000

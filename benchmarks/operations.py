@@ -71,7 +71,7 @@ def over_http(
     yield "start to ready", server.start_seconds
     for name, fields in {
         "": {},
-        ", re-ranked": {"rerank": "true"},
+        ", by cosine": {"rerank": "false"},
         ", k 1000": {"k": "1000"},
     }.items():
         times = server.time_queries(images[:40] if fields else images, **fields)

@@ -38,7 +38,7 @@ def main(manifest: Path) -> None:
             for burst in (images[n::BURSTS] for n in range(BURSTS)):
                 times["baseline"] += baseline.time_queries(burst)[WARM_UP:]
                 times["spred-reid"] += spred.time_queries(burst)[WARM_UP:]
-                times["re-ranked"] += spred.time_queries(burst, rerank="true")[WARM_UP:]
+                times["cosine"] += spred.time_queries(burst, rerank="false")[WARM_UP:]
             for _ in range(3):
                 rates.append([throughput(baseline, images[:48]), throughput(spred, images)])
     print(f"POST /query, {crops} crops, one client")

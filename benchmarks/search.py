@@ -13,7 +13,7 @@ from shared.baseline import Gallery
 from shared.harness import seconds
 from shared.synthetic import CAMERAS, Crowd
 
-from spred_reid.indexer.index import Filter
+from spred_reid.indexer.index import Filter, Rows
 from spred_reid.indexer.indexes.local import LocalIndex
 from spred_reid.indexer.indexes.shortlist import Compressed, Flat
 from spred_reid.service.device import cuda_fault
@@ -41,7 +41,7 @@ def main(crops: int) -> None:
     baseline, feature = Gallery(len(rows)), np.ones(2048, np.float32)
     for shortlist in [Compressed] if cuda_fault("faiss") else [Compressed, Flat.on_gpu]:
         index = LocalIndex(vectors.shape[1], shortlist)
-        taken = seconds(partial(index.add, [(rows, vectors, cameras, times)]))
+        taken = seconds(partial(index.add, [Rows(rows, vectors, cameras, times, -1 - rows)]))
         print(f"{index.kind}: {len(index)} crops, built in {taken:.1f} s")
         for name, (only, mask) in cases.items():
             for who, queries in askers.items():

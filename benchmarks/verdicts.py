@@ -1,66 +1,63 @@
-"""Measure the no-match verdict of the live release, with half of the queried people absent.
+"""Measure the verdict of POST /query, for people who are in the gallery and people who are not.
 
-    python benchmarks/verdicts.py QUERY.csv GALLERY.csv
+    python benchmarks/verdicts.py PRESENT.csv ABSENT.csv [--every 3]
 
-Each gallery is a random part of what is left once they are removed. A person is present when it
-has a crop of theirs, and across when one is from another camera, which alone then counts.
+A present person is sought in the other cameras only. Each absent crop is asked under each filter,
+and together with others of its person.
 """
 
 import argparse
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 
-import numpy as np
+from shared.harness import read_manifest, seen, spred_server
 
-from spred_reid.catalog import releases
-from spred_reid.common.progress import quiet
-from spred_reid.formats.sheets import manifests
-from spred_reid.indexer.calibration import Calibration
-from spred_reid.service.evaluation.test_set import embed_entries
-from spred_reid.service.installation import Installation
-from spred_reid.service.settings import Settings
+AROUND, PICTURES = timedelta(minutes=5), 4
 
-RATES, SIZES = (0.01, 0.02, 0.05, 0.1, 0.2), (1500, 15_000)
+type Row = dict[str, str]
 
 
-def main(query_manifest: Path, gallery_manifest: Path, strangers: Path | None) -> None:
-    installation, rng = Installation(Settings()), np.random.default_rng(0)
-    with installation.database.read() as connection:
-        live = releases.live(connection)
-    queries, gallery = (
-        list(manifests.on_this_machine(path, ["identity"]).entries)
-        for path in (query_manifest, gallery_manifest)
-    )
-    people = sorted({entry.identity for entry in queries})
-    removed = set(rng.permutation(people)[: len(people) // 2])
-    gallery = [entry for entry in gallery if entry.identity not in removed]
-    gallery += manifests.on_this_machine(strangers, []).entries if strangers else []
-    asked, stored = (
-        embed_entries(installation, live, entries, quiet) for entries in (queries, gallery)
-    )
-    absent = np.array([entry.identity in removed for entry in queries])
-    for size in SIZES:
-        rows = rng.permutation(len(gallery))[:size]
-        scores = asked @ stored[rows].T
-        same, alike = (
-            np.array([getattr(q, field) for q in queries])[:, None]
-            == [getattr(gallery[r], field) for r in rows]
-            for field in ("identity", "camera")
+def cases(row: Row, cameras: set[str], others: list[Row] | None) -> Iterator[tuple]:
+    """Give each case's name, pictures and fields. Only an absent person has `others`."""
+    elsewhere = {"camera": sorted(cameras - {row["camera"]})}
+    yield "other cameras", [row], elsewhere
+    if others:
+        yield "no filter", [row], {}
+        yield "several pictures", [row, *(other for other in others if other != row)][:PICTURES], {}
+    if when := row.get("captured_at"):
+        yield "other cameras, with time", [row], elsewhere | seen(row)
+        if others:
+            time = datetime.fromisoformat(when)
+            window = {"since": str(time - AROUND), "until": str(time + AROUND)}
+            yield "no filter, with time", [row], seen(row)
+            yield "those ten minutes, with time", [row], window | seen(row)
+
+
+def main(present: Path, absent: Path, every: int) -> None:
+    verdicts = defaultdict(Counter)
+    with spred_server() as server:
+        cameras = {camera["name"] for camera in server.client.get("/cameras").json()}
+        for who, manifest in {"present": present, "absent": absent}.items():
+            rows, by_person = read_manifest(manifest), defaultdict(list)
+            for row in rows if who == "absent" else ():
+                by_person[row["identity"]].append(row)
+            for row in rows[::every]:
+                for case, pictures, fields in cases(row, cameras, by_person.get(row["identity"])):
+                    answer = server.ask("/query", manifest.parent, pictures, k=1, **fields)
+                    verdicts[who, case][answer["verdict"]] += 1
+    for (who, case), counts in verdicts.items():
+        match, uncalibrated = (counts[word] / counts.total() for word in ("match", "uncalibrated"))
+        print(
+            f"{who:8}{case:30} match {match:6.1%}, uncalibrated {uncalibrated:6.1%} "
+            f"of {counts.total()}"
         )
-        best, best_across = scores.max(axis=1), np.where(same & alike, -1, scores).max(axis=1)
-        for rate in RATES:
-            threshold = Calibration(**live.calibration).threshold(rate, len(rows))
-            print(
-                f"{len(rows):6} crops, {rate:4.0%} asked: "
-                f"false {np.mean(best[absent] >= threshold.score):5.1%}, "
-                "reported {:.1%} to {:.1%}; ".format(*threshold.rate_interval)
-                + f"present {np.mean(best[same.any(axis=1)] >= threshold.score):.0%}, "
-                f"across {np.mean(best_across[(same & ~alike).any(axis=1)] >= threshold.score):.0%}"
-            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("queries", type=Path)
-    parser.add_argument("gallery", type=Path)
-    parser.add_argument("--strangers", type=Path, help="A manifest of others, to fill the gallery.")
+    parser.add_argument("present", type=Path)
+    parser.add_argument("absent", type=Path)
+    parser.add_argument("--every", type=int, default=1, help="Ask only every Nth crop.")
     main(*vars(parser.parse_args()).values())

@@ -38,6 +38,14 @@ def every(connection: Connection) -> list[Camera]:
     ]
 
 
+def ids_by_site(connection: Connection) -> dict[str, list[int]]:
+    """Of every site, whoever is asking."""
+    found: dict[str, list[int]] = {}
+    for camera_id, site, *_ in connection.execute(_NAMES.order_by(cameras.c.id)):
+        found.setdefault(site, []).append(camera_id)
+    return found
+
+
 def get(connection: Connection, camera_id: int) -> Camera:
     if row := connection.execute(_CAMERAS.where(cameras.c.id == camera_id)).first():
         return Camera(*row)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import batched
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from sqlalchemy.types import NullType
 from spred_reid.catalog.batches import SEARCHABLE
 from spred_reid.catalog.database import PER_STATEMENT, read_head
 from spred_reid.catalog.tables import MAX_ID, batches, crops, embeddings, releases, tombstones
+from spred_reid.catalog.tracks import track_key
 
 _STORED = "<f2"
 
@@ -22,6 +23,7 @@ class Block(NamedTuple):
     camera_ids: NDArray[np.int64]
     times: NDArray[np.float64]
     """Epoch seconds, or NaN."""
+    track_keys: NDArray[np.int64]
 
 
 def _missing(release_id: int) -> Select[int]:
@@ -79,22 +81,34 @@ def added_between(
     connection: Connection, release_id: int, after: int, through: int
 ) -> Iterator[Block]:
     """The vectors that a range of changes added, a block at a time."""
+    query = _rows(release_id).where(embeddings.c.change.between(after + 1, through))
+    for rows in connection.execute(query, execution_options={"yield_per": 2000}).partitions():
+        yield _block(rows)
+
+
+def of_crops(connection: Connection, release_id: int, crop_ids: Sequence[int]) -> Block | None:
+    """Return those of the crops that are searchable, if any are."""
+    queries = (_rows(release_id).where(crops.c.id.in_(c)) for c in batched(crop_ids, PER_STATEMENT))
+    rows = [row for query in queries for row in connection.execute(query)]
+    return _block(rows) if rows else None
+
+
+def _rows(release_id: int) -> Select[*tuple[Any, ...]]:
     # As the driver gives it, text or a naive time in UTC: NumPy reads either, and far faster.
     time = type_coerce(crops.c.captured_at, NullType())
-    query = (
-        select(crops.c.id, embeddings.c.vector, crops.c.camera_id, time)
-        .join_from(embeddings, crops)
-        .where(embeddings.c.release_id == release_id)
-        .where(embeddings.c.change.between(after + 1, through))
+    query = select(crops.c.id, embeddings.c.vector, crops.c.camera_id, time, track_key(crops))
+    return query.join_from(embeddings, crops).where(embeddings.c.release_id == release_id)
+
+
+def _block(rows: Sequence[Sequence[Any]]) -> Block:
+    crop_ids, vectors, camera_ids, times, track_keys = zip(*rows, strict=True)
+    return Block(
+        np.array(crop_ids),
+        np.frombuffer(b"".join(vectors), _STORED).reshape(len(rows), -1),
+        np.array(camera_ids),
+        (np.array(times, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"),
+        np.array(track_keys),
     )
-    for rows in connection.execute(query, execution_options={"yield_per": 2000}).partitions():
-        crop_ids, vectors, camera_ids, times = zip(*rows, strict=True)
-        yield Block(
-            np.array(crop_ids),
-            np.frombuffer(b"".join(vectors), _STORED).reshape(len(rows), -1),
-            np.array(camera_ids),
-            (np.array(times, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"),
-        )
 
 
 def changed_between(connection: Connection, release_id: int, after: int, through: int) -> bool:

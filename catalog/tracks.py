@@ -93,6 +93,8 @@ def frames(connection: Connection, crop_id: int, most: int) -> list[int]:
 class Place(NamedTuple):
     site_id: int
     track_key: int
+    camera_id: int
+    captured_at: datetime | None
 
 
 def track_key(table: FromClause) -> ColumnElement[int]:
@@ -101,7 +103,9 @@ def track_key(table: FromClause) -> ColumnElement[int]:
 
 def places(connection: Connection, crop_ids: Collection[int]) -> dict[int, Place]:
     """Of those crops that exist."""
-    query = select(crops.c.id, batches.c.site_id, track_key(crops)).join(batches)
+    query = select(
+        crops.c.id, batches.c.site_id, track_key(crops), crops.c.camera_id, crops.c.captured_at
+    ).join(batches)
     query = scope.by_site(connection, query, batches.c.site_id)
     rows = connection.execute(query.where(crops.c.id.in_(crop_ids)))
-    return {crop_id: Place(site_id, track_key) for crop_id, site_id, track_key in rows}
+    return {row[0]: Place(*row[1:]) for row in rows}

@@ -76,6 +76,12 @@ class Client:
         answer: Json = self.call("POST", "/query", files=files, data=_given(fields))
         return answer
 
+    def route(self, *pictures: Picture, **fields: object) -> Json:
+        """Follow a person from camera to camera. `fields` are those of POST /route."""
+        files = [("image", _file(picture)) for picture in pictures]
+        answer: Json = self.call("POST", "/route", files=files, data=_given(fields))
+        return answer
+
     def call(self, method: str, path: str, **request: Any) -> Any:
         """Call any route and return its JSON, or else its bytes. A 429 is retried a few times."""
         response = self._http.request(method, path, **request)

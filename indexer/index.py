@@ -2,12 +2,47 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
-from spred_reid.indexer.arrays import Floats, Halves, Ids, Vectors
+import numpy as np
 
-Rows = tuple[Ids, Halves, Ids, Floats]
-"""Crop ids, vectors, camera ids, and times in epoch seconds or NaN."""
+from spred_reid.indexer.arrays import Floats, Halves, Ids, Mask, Vectors
+
+
+@dataclass(frozen=True)
+class Rows:
+    """N crops, as an index holds them."""
+
+    crop_ids: Ids
+    vectors: Halves
+    camera_ids: Ids
+    times: Floats
+    """Epoch seconds, or NaN."""
+    track_keys: Ids
+    """The id of a crop's track, or minus its own if it has none."""
+
+    @classmethod
+    def blank(cls, count: int, dimensions: int) -> Self:
+        """Make room for crops. It takes no memory until it is written."""
+        crop_ids, camera_ids, track_keys = (np.empty(count, np.int64) for _ in range(3))
+        vectors = np.empty((count, dimensions), np.float16)
+        return cls(crop_ids, vectors, camera_ids, np.empty(count), track_keys)
+
+    def __len__(self) -> int:
+        return len(self.crop_ids)
+
+    def __getitem__(self, rows: Ids | Mask | slice) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def __setitem__(self, rows: slice, other: Self) -> None:
+        for name, column in vars(self).items():
+            column[rows] = vars(other)[name]
+
+    def __or__(self, other: Self) -> Self:
+        """Add the other's crops, except those that are here already."""
+        new = other[~np.isin(other.crop_ids, self.crop_ids, assume_unique=True)]
+        columns = zip(vars(self).values(), vars(new).values(), strict=True)
+        return type(self)(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -18,6 +53,18 @@ class Filter:
     since: float | None = None
     until: float | None = None
 
+    def admits(self, rows: Rows) -> Mask:
+        admitted = np.ones(len(rows), np.bool_)
+        if self.camera_ids is not None:
+            wanted = np.array(list(self.camera_ids), np.int64)
+            # With few cameras, "sort" compares with each in turn, which is quicker than a table.
+            admitted &= np.isin(rows.camera_ids, wanted, kind="sort" if len(wanted) <= 8 else None)
+        if self.since is not None:
+            admitted &= rows.times >= self.since
+        if self.until is not None:
+            admitted &= rows.times <= self.until
+        return admitted
+
 
 EVERYTHING = Filter()
 
@@ -26,9 +73,8 @@ EVERYTHING = Filter()
 class Hits:
     """Crops, most similar first, with their cosines, out of the `searched` that qualified."""
 
-    crop_ids: Ids
+    rows: Rows
     scores: Vectors
-    vectors: Halves
     searched: int
 
 
@@ -52,3 +98,15 @@ class Index(Protocol):
 
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         """The k qualifying crops nearest to a (D,) query, or all of them when there are fewer."""
+
+    def frames(self, track_keys: Ids, most: int) -> Rows:
+        """Return the crops of these tracks, or `most` of a longer one, spread along it."""
+
+
+def spread_over(starts: Ids, stops: Ids, most: int) -> Ids:
+    """Take up to `most` evenly spaced places from each range."""
+    lengths = stops - starts
+    counts = lengths.clip(max=most)
+    turns = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    places: Ids = starts.repeat(counts) + turns * lengths.repeat(counts) // counts.repeat(counts)
+    return places

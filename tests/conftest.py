@@ -21,6 +21,7 @@ from spred_reid.app.cli import cli
 from spred_reid.app.demo.dataset import write_dataset
 from spred_reid.service.access import api_keys
 from support import open_installation, put_manifest, put_night, run_update, service
+from walks import PLAZA, put_walks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -107,6 +108,22 @@ def two_releases(made_once, one_release, station):
         installation.close()
 
     return made_once("two-releases", learn)
+
+
+@pytest.fixture(scope="session")
+def plaza_home(made_once, one_release):
+    def walk(folder):
+        installation = open_installation(shutil.copytree(one_release, folder, dirs_exist_ok=True))
+        put_walks(installation, PLAZA, "plaza")
+        installation.close()
+
+    return made_once("plaza", walk)
+
+
+@pytest.fixture
+def plaza(tmp_path, plaza_home):
+    """As `trained`, with a second site that has times and no labels. See `walks.put_walks`."""
+    return open_installation(shutil.copytree(plaza_home, tmp_path / "plaza"))
 
 
 @pytest.fixture

@@ -24,9 +24,10 @@ from spred_reid.formats.records import File, Reading
 from spred_reid.formats.sheets.sheets import write_sheet
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import browse
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from spred_reid.service.ingest import ingest
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.installation import Installation
@@ -98,7 +99,7 @@ def put(installation, files, how=None, dry_run=False, **defaults):
 def put_manifest(installation, path, how=None, **defaults):
     with detect.from_path(path, how or given()) as source:
         result = ingest.ingest(installation, source, Defaults(**defaults))
-    backfill.catch_up(installation)
+    profiling.catch_up(installation)
     return result
 
 

@@ -60,7 +60,7 @@ def ingest(
     A manifest has the columns file and camera, and may have captured_at, track and identity.
     """
     from spred_reid.formats import detect, files
-    from spred_reid.service.gallery import backfill
+    from spred_reid.service.gallery import profiling
     from spred_reid.service.ingest.batch_writer import Defaults
     from spred_reid.service.ingest.folder_watch import Watcher
     from spred_reid.service.ingest.ingest import batch_name_for, ingest
@@ -77,14 +77,14 @@ def ingest(
                 "--watch cannot go with --dry-run, --annotations or --captured-at. Drop one."
             )
         for result in Watcher(installation, path, defaults, layout).forever():
-            backfill.catch_up(installation)
+            profiling.catch_up(installation)
             _print(result, json)
     boxes = files.on_disk(annotations) if annotations else None
     given = detect.Given(read_frame, reading, bool(camera), annotations=boxes)
     with detect.from_path(path, given) as source, terminal.progress() as report:
         result = ingest(installation, source, defaults, report=report, dry_run=dry_run)
         if not dry_run:
-            backfill.catch_up(installation, report)
+            profiling.catch_up(installation, report)
     _print(result, json)
     if not result.accepted + result.duplicates:
         raise typer.Exit(terminal.NOTHING_USABLE)

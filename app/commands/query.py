@@ -22,7 +22,14 @@ def query(
     until: Annotated[
         str | None, typer.Option(help="The latest capture time. A date covers its whole day.")
     ] = None,
-    rerank: Annotated[bool, typer.Option("--rerank", help="Reorder by shared neighbours.")] = False,
+    seen_camera: Annotated[str | None, typer.Option(help="The camera that took the crops.")] = None,
+    seen_site: Annotated[
+        str | None, typer.Option(help="Its site, if several have a camera of that name.")
+    ] = None,
+    seen_at: Annotated[str | None, typer.Option(help="When it took them.")] = None,
+    rerank: Annotated[
+        bool, typer.Option(help="Use tracks, neighbours and time, or else each crop's cosine.")
+    ] = True,
     group: Annotated[
         Literal["track"] | None, typer.Option(help="Return the best crop of each track.")
     ] = None,
@@ -34,11 +41,24 @@ def query(
     from spred_reid.formats.files import read_file
     from spred_reid.indexer.images import MAX_BYTES
     from spred_reid.service.gallery.live import LiveGallery
-    from spred_reid.service.gallery.search import Query, search
+    from spred_reid.service.gallery.query import Query
+    from spred_reid.service.gallery.search import search
 
     images = [(str(path), read_file(path, MAX_BYTES + 1)) for path in image]
     asked = Query(
-        images, (), k, site or (), camera or (), since, until, rerank, group, case, reason
+        images,
+        k=k,
+        sites=site or (),
+        cameras=camera or (),
+        since=since,
+        until=until,
+        rerank=rerank,
+        group=group,
+        case=case,
+        reason=reason,
+        seen_camera=seen_camera,
+        seen_site=seen_site,
+        seen_at=seen_at,
     )
     installation = terminal.open_installation()
     ranking = search(LiveGallery(installation, once=True), asked, installation)
@@ -87,8 +107,16 @@ def evaluate(
         result = evaluate(installation, queries, gallery, release_id=release, report=report)
     if json:
         return terminal.print_json(result)
-    return out.print(
+    out.print(
         f"Release {result.release}: mAP {result.mean_average_precision:.1f}, Rank-1 "
-        f"{result.rank1:.1f} over {result.queries} queries. Skipped {result.skipped} with no true "
-        "match in another camera."
+        f"{result.rank1:.1f} over {result.queries} queries, by appearance alone. Skipped "
+        f"{result.skipped} with no true match in another camera."
     )
+    searches = {"for a photo": result.search, "with camera and time": result.search_with_time}
+    for words, found in searches.items():
+        if found:
+            out.print(
+                f"The default search, {words}: mAP {found.mean_average_precision:.1f}, "
+                f"Rank-1 {found.rank1:.1f}."
+            )
+    return None

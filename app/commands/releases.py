@@ -109,7 +109,7 @@ def prune() -> None:
 
 @releases.command()
 def calibrate(json: Json = False) -> None:
-    """Refit the live release's no-match threshold on the labels there are now."""
+    """Refit the live release's search and verdicts on the crops and labels there are now."""
     from spred_reid.service.releases import promotion
 
     _print(promotion.recalibrate(terminal.open_installation()), json)
@@ -118,7 +118,8 @@ def calibrate(json: Json = False) -> None:
 def _print(view: ReleaseView, json: bool) -> None:
     if json:
         return terminal.print_json(view)
-    calibration = f"calibrated on {view.calibrated_on} people" if view.calibrated_on else None
+    sites = ", ".join(f"{site} by {means}" for site, means in view.calibrated_sites.items())
+    calibration = f"calibrated at {sites}" if sites else None
     out.print(
         f"Release {view.id} ({'live' if view.live else 'not live'}): {view.verdict}; "
         f"{view.backbone} in {view.precision}; {calibration or 'uncalibrated'}."

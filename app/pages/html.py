@@ -73,6 +73,16 @@ def _count(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def _clock(ahead: float) -> str:
+    return f"{_duration(abs(ahead))} {'ahead' if ahead > 0 else 'behind'}"
+
+
 def _camera(name: str) -> str:
     return f"Camera {name}" if name.isdigit() else name
 
@@ -84,4 +94,11 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"ago": _ago, "camera": _camera, "of": _count, "number": "{:,}".format}
+_TEMPLATES.filters |= {
+    "ago": _ago,
+    "camera": _camera,
+    "of": _count,
+    "number": "{:,}".format,
+    "duration": _duration,
+    "clock": _clock,
+}

@@ -10,6 +10,7 @@ from spred_reid.app.routes.dependencies import Before, CallerInstallation, Id
 from spred_reid.catalog.tables import MAX_ID
 from spred_reid.common.times import now
 from spred_reid.service.crops import batch_admin, cameras
+from spred_reid.service.gallery import camera_map
 from spred_reid.service.releases import promotion, reports
 from spred_reid.service.updates import requests, schedule
 from spred_reid.service.updates.options import Options
@@ -94,7 +95,8 @@ def change_batch(
 
 @router.get("/cameras")
 def list_cameras(request: Request, installation: CallerInstallation) -> Response:
-    return html.render(request, "cameras", found=cameras.list_cameras(installation))
+    maps = [(found, charts.camera_ring(found)) for found in camera_map.maps(installation)]
+    return html.render(request, "cameras", found=cameras.list_cameras(installation), maps=maps)
 
 
 @router.post("/cameras/{camera_id}")

@@ -6,6 +6,7 @@ from spred_reid.app.auth import allow
 from spred_reid.app.routes.dependencies import CallerInstallation, Id
 from spred_reid.catalog.cameras import Camera
 from spred_reid.service.crops import cameras
+from spred_reid.service.gallery import camera_map
 
 router = APIRouter(prefix="/cameras", tags=["cameras"])
 
@@ -13,6 +14,12 @@ router = APIRouter(prefix="/cameras", tags=["cameras"])
 @router.get("", dependencies=[allow("annotator", "investigator")])
 def list_cameras(installation: CallerInstallation) -> list[cameras.CameraView]:
     return cameras.list_cameras(installation)
+
+
+@router.get("/maps", dependencies=[allow("investigator")])
+def list_maps(installation: CallerInstallation) -> list[camera_map.CameraMap]:
+    """Say which cameras lead to which, in what time, and whose clock is off."""
+    return camera_map.maps(installation)
 
 
 @router.patch("/{camera_id}", dependencies=[allow()])

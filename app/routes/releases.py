@@ -44,5 +44,5 @@ def rollback(
 
 @router.post("/calibrate")
 def calibrate(installation: CallerInstallation) -> ReleaseView:
-    """Refit the live release's no-match threshold on the labels there are now."""
+    """Refit the live release's search and verdicts on the crops and labels there are now."""
     return promotion.recalibrate(installation)

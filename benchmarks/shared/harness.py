@@ -41,6 +41,11 @@ class Server:
     pid: int
     start_seconds: float
 
+    def ask(self, path: str, folder: Path, rows: list[dict[str, str]], **fields: object) -> dict:
+        """Post some of a manifest's pictures, which all show one person."""
+        files = [("image", (folder / row["file"]).read_bytes()) for row in rows]
+        return self.client.post(path, files=files, data=fields).raise_for_status().json()
+
     def time_queries(self, images: list[bytes], **fields: str) -> list[float]:
         """In milliseconds. Requests are encoded first, as the client shares the server's cores."""
         build, url = self.client.build_request, self.client.base_url
@@ -87,3 +92,8 @@ def spred_server() -> Iterator[Server]:
     with server("env", "SPRED_SCHEDULE=off", SPRED, "serve") as running:
         running.client.headers["Authorization"] = f"Bearer {key}"
         yield running
+
+
+def seen(row: dict[str, str]) -> dict[str, str]:
+    """The fields that say where and when a manifest's crop was taken."""
+    return {"seen_camera": row["camera"], "seen_at": row["captured_at"]}

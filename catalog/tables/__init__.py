@@ -20,6 +20,7 @@ from spred_reid.catalog.tables.of_labels import renames as renames
 from spred_reid.catalog.tables.of_labels import suggestions as suggestions
 from spred_reid.catalog.tables.of_releases import anchors as anchors
 from spred_reid.catalog.tables.of_releases import comparisons as comparisons
+from spred_reid.catalog.tables.of_releases import profiles as profiles
 from spred_reid.catalog.tables.of_releases import release_batches as release_batches
 from spred_reid.catalog.tables.of_releases import release_crops as release_crops
 from spred_reid.catalog.tables.of_releases import releases as releases

@@ -11,6 +11,7 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    UniqueConstraint,
     false,
 )
 
@@ -55,11 +56,24 @@ releases = entity(
     Column("camera_scores", JSON, nullable=False),
     Column("camera_checks", JSON, nullable=False, server_default="{}"),
     Column("shifts", JSON, nullable=False),  # the held-out queries that moved most
-    Column("calibration", JSON(none_as_null=True)),
+    Column("calibration", JSON(none_as_null=True)),  # from labels, by the site's name
     # Every searchable crop up to this id has a vector.
     Column("embedded_through", ID, nullable=False, default=0),
     # Its Milvus collection has every change up to this one.
     Column("indexed_change", BigInteger, nullable=False, default=0),
+)
+
+# How a release searches a site. Like an embedding, it can be made again from the crops.
+profiles = entity(
+    "profiles",
+    link("release_id", "releases"),
+    link("site_id", "sites"),
+    Column("change", BigInteger, nullable=False),
+    Column("crops", BigInteger, nullable=False),
+    Column("arrays", LargeBinary),  # none for a site with too few crops
+    Column("cohort", JSON, nullable=False),  # crop ids
+    Column("calibration", JSON(none_as_null=True)),  # from times
+    UniqueConstraint("release_id", "site_id"),
 )
 
 release_crops = Table(

@@ -5,46 +5,30 @@ into copies, and then publishes the next.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import itemgetter, or_
-from typing import Any, NamedTuple, Self, cast
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spred_reid.indexer.arrays import Floats, Halves, Ids, Mask, Vectors
-from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
+from spred_reid.indexer.arrays import Halves, Ids, Mask, Vectors
+from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows, spread_over
 from spred_reid.indexer.indexes.scanner import Scanner
 from spred_reid.indexer.indexes.shortlist import Compressed, Shortlist
 
 EXACT_UP_TO = 50_000
 _SHORTEST_LIST, _LISTED_PER_HIT = 1024, 16
 _FEWEST_JUDGED = 10
-_FEW_CAMERAS = 8  # up to which comparing with each is quicker than a look-up
 _LISTING_COST = 1 / 60  # of a rough look at a row, against fetching it and scoring it exactly
 _DOUBT = 3  # standard deviations by which a rough score may understate the exact one
 
 
-class _Columns(NamedTuple):
-    crop_ids: Ids
-    vectors: Halves
-    camera_ids: NDArray[np.int32]
-    times: Floats
-
-    def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        return type(self)(*(change(column) for column in cast(tuple[Any, ...], self)))
-
-    def write(self, rows: slice, block: Rows) -> None:
-        self.crop_ids[rows], self.vectors[rows], self.camera_ids[rows], self.times[rows] = block
-
-
 @dataclass(frozen=True)
 class _Snapshot:
-    columns: _Columns
+    columns: Rows
     """With room to spare."""
     present: Mask
     """One for each row in use."""
+    by_track: Ids = field(default_factory=lambda: np.empty(0, np.int64))
+    """Those rows, in the order of their track keys."""
     shortlist: Shortlist | None = None
     listed: int = 0
     """The shortlist covers the rows before this one."""
@@ -59,9 +43,7 @@ class LocalIndex:
     ) -> None:
         self._new_shortlist, self._exact_up_to = shortlist, exact_up_to
         self._scanner = Scanner(dimensions)
-        vectors = np.empty((0, dimensions), np.float16)
-        columns = _Columns(np.empty(0, np.int64), vectors, np.empty(0, np.int32), np.empty(0))
-        self._now = _Snapshot(columns, np.empty(0, np.bool_))
+        self._now = _Snapshot(Rows.blank(0, dimensions), np.empty(0, np.bool_))
 
     @property
     def kind(self) -> str:
@@ -75,10 +57,11 @@ class LocalIndex:
         now = self._now
         columns, used = now.columns, len(now.present)
         for block in blocks:
-            end = used + len(block[0])
-            if end > len(columns.crop_ids):
-                columns = columns.each(partial(_with_room, used=used, rows=2 * end))
-            columns.write(slice(used, end), block)
+            end = used + len(block)
+            if end > len(columns):
+                columns, full = Rows.blank(2 * end, columns.vectors.shape[1]), columns
+                columns[:used] = full[:used]
+            columns[used:end] = block
             used = end
         if added := used - len(now.present):
             present = np.append(now.present, np.ones(added, np.bool_))
@@ -89,7 +72,7 @@ class LocalIndex:
         present = now.present & ~np.isin(now.columns.crop_ids[: len(now.present)], list(crop_ids))
         if 2 * np.count_nonzero(present) < len(present):  # reclaim the memory
             rows = np.flatnonzero(present)
-            self._publish(_Snapshot(now.columns.each(itemgetter(rows)), present[rows]))
+            self._publish(_Snapshot(now.columns[rows], present[rows]))
         else:
             self._publish(replace(now, present=present))
 
@@ -98,11 +81,18 @@ class LocalIndex:
 
     def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
         now = self._now
-        qualifies = _qualifying(now, only)
+        qualifies = now.present & only.admits(now.columns[: len(now.present)])
         searched = int(np.count_nonzero(qualifies))
         rows = self._candidates(now, qualifies, searched, query, k)
         scores, rows = self._scanner.best(now.columns.vectors, rows, query, k)
-        return Hits(now.columns.crop_ids[rows], scores, now.columns.vectors[rows], searched)
+        return Hits(now.columns[rows], scores, searched)
+
+    def frames(self, track_keys: Ids, most: int) -> Rows:
+        now = self._now
+        keys = now.columns.track_keys[: len(now.present)]
+        starts, stops = (keys.searchsorted(track_keys + n, sorter=now.by_track) for n in (0, 1))
+        rows = now.by_track[spread_over(starts, stops, most)]
+        return now.columns[rows[now.present[rows]]]
 
     def _candidates(
         self, now: _Snapshot, qualifies: Mask, searched: int, query: Vectors, k: int
@@ -130,6 +120,11 @@ class LocalIndex:
 
     def _publish(self, now: _Snapshot) -> None:
         used = len(now.present)
+        if used > (known := len(now.by_track)):
+            keys = now.columns.track_keys
+            new = known + keys[known:used].argsort(kind="stable")
+            places = keys[:known].searchsorted(keys[new], "right", now.by_track)
+            now = replace(now, by_track=np.insert(now.by_track, places, new))
         # The newest rows are scored exactly until there are enough to be worth listing.
         due = now.listed + self._exact_up_to // 8 if now.shortlist else self._exact_up_to
         if self._new_shortlist and used > due:
@@ -137,28 +132,6 @@ class LocalIndex:
             shortlist = now.shortlist or self._new_shortlist(vectors)
             now = replace(now, shortlist=shortlist.covering(vectors), listed=used)
         self._now = now
-
-
-def _with_room(column: NDArray[Any], used: int, rows: int) -> NDArray[Any]:
-    """The spare rows take no memory until they are written."""
-    roomy = np.empty((rows, *column.shape[1:]), column.dtype)
-    roomy[:used] = column[:used]
-    return roomy
-
-
-def _qualifying(now: _Snapshot, only: Filter) -> Mask:
-    qualifies, used = now.present, len(now.present)
-    if only.camera_ids is not None:
-        wanted, cameras = list(only.camera_ids), now.columns.camera_ids[:used]
-        if 0 < len(wanted) <= _FEW_CAMERAS:
-            qualifies = qualifies & reduce(or_, (cameras == camera for camera in wanted))
-        else:
-            qualifies = qualifies & np.isin(cameras, wanted)
-    if only.since is not None:
-        qualifies = qualifies & (now.columns.times[:used] >= only.since)
-    if only.until is not None:
-        qualifies = qualifies & (now.columns.times[:used] <= only.until)
-    return qualifies
 
 
 def _settled(exact: Vectors, places: Ids, rough: Vectors, k: int) -> bool:

@@ -1,20 +1,24 @@
 """An index that many servers share: one Milvus collection for each release."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import batched
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 from grpc import RpcError
+from numpy.typing import NDArray
 from pymilvus import DataType, MilvusClient, MilvusException
 
 from spred_reid.common.errors import StoreUnavailableError
-from spred_reid.indexer.arrays import Vectors
-from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows
+from spred_reid.indexer.arrays import Ids, Vectors
+from spred_reid.indexer.index import EVERYTHING, Filter, Hits, Rows, spread_over
 
 _ROWS_AT_ONCE = 5000
+_FIELDS = ["vector", "camera_id", "time", "track_key"]
 _UNDATED = -1e18  # Milvus stores no NaN
 _BREADTH = 256  # of the graph search, at the least
 _NO_IDLE_PINGS = {"grpc.keepalive_permit_without_calls": False}  # for which a server may hang up
@@ -61,9 +65,11 @@ class Milvus:
         schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
         schema.add_field("camera_id", DataType.INT64)
         schema.add_field("time", DataType.DOUBLE)
+        schema.add_field("track_key", DataType.INT64)
         indexes = MilvusClient.prepare_index_params()
         graph = {"M": 32, "efConstruction": 200}
         indexes.add_index("vector", index_type="HNSW", metric_type="IP", params=graph)
+        indexes.add_index("track_key", index_type="STL_SORT")
         with self.reached():
             # Strong, so that a search finds every crop that was added before it began.
             self.client.create_collection(
@@ -89,14 +95,15 @@ class MilvusIndex:
         return self._count("")
 
     def add(self, blocks: Iterable[Rows]) -> None:
-        for crop_ids, vectors, camera_ids, times in blocks:
-            for start in range(0, len(crop_ids), _ROWS_AT_ONCE):
-                part = slice(start, start + _ROWS_AT_ONCE)
+        for block in blocks:
+            for start in range(0, len(block), _ROWS_AT_ONCE):
+                part = block[start : start + _ROWS_AT_ONCE]
                 columns = {
-                    "crop_id": crop_ids[part].tolist(),
-                    "vector": vectors[part].tolist(),
-                    "camera_id": camera_ids[part].tolist(),
-                    "time": np.nan_to_num(times[part], nan=_UNDATED).tolist(),
+                    "crop_id": part.crop_ids.tolist(),
+                    "vector": part.vectors.tolist(),
+                    "camera_id": part.camera_ids.tolist(),
+                    "time": np.nan_to_num(part.times, nan=_UNDATED).tolist(),
+                    "track_key": part.track_keys.tolist(),
                 }
                 values = zip(*columns.values(), strict=True)
                 rows = [dict(zip(columns, row, strict=True)) for row in values]
@@ -128,16 +135,43 @@ class MilvusIndex:
                 [query.tolist()],
                 filter=condition,
                 limit=k,
-                output_fields=["vector"],
+                output_fields=_FIELDS,
                 search_params={"params": {"ef": max(2 * k, _BREADTH)}},
                 timeout=_PATIENCE,
             )
-        return Hits(
-            np.array([hit["crop_id"] for hit in hits], np.int64),
-            np.array([hit["distance"] for hit in hits], np.float32),
-            np.array([hit["vector"] for hit in hits], np.float16).reshape(-1, len(query)),
-            self._count(condition),
+        scores = np.array([hit["distance"] for hit in hits], np.float32)
+        return Hits(self._rows(hits), scores, self._count(condition))
+
+    def frames(self, track_keys: Ids, most: int) -> Rows:
+        condition = f"track_key in {track_keys.tolist()}"
+        with self._reached():
+            listed = self._client.query(self._name, condition, ["track_key"], timeout=_PATIENCE)
+            found = sorted((row["track_key"], row["crop_id"]) for row in listed)
+            keys, crop_ids = np.array(found, np.int64).reshape(-1, 2).T
+            places = spread_over(
+                keys.searchsorted(track_keys), keys.searchsorted(track_keys + 1), most
+            )
+            chosen = self._client.get(self._name, crop_ids[places].tolist(), _FIELDS, _PATIENCE)
+        return self._rows(chosen)
+
+    def _rows(self, found: Sequence[Mapping[str, Any]]) -> Rows:
+        def column(name: str, kind: type[np.number]) -> NDArray[Any]:
+            return np.array([row[name] for row in found], kind)
+
+        times = column("time", np.float64)
+        return Rows(
+            column("crop_id", np.int64),
+            column("vector", np.float16).reshape(-1, self._dimensions),
+            column("camera_id", np.int64),
+            np.where(times == _UNDATED, np.nan, times),
+            column("track_key", np.int64),
         )
+
+    @cached_property
+    def _dimensions(self) -> int:
+        with self._reached():
+            fields = self._client.describe_collection(self._name, _PATIENCE)["fields"]
+        return next(int(field["params"]["dim"]) for field in fields if field["name"] == "vector")
 
     def _count(self, condition: str) -> int:
         with self._reached():

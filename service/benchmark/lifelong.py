@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from spred_reid.catalog.updates import Outcome
 from spred_reid.common.errors import InvalidInputError, ReidError
@@ -13,7 +13,7 @@ from spred_reid.formats.datasets import Dataset
 from spred_reid.formats.records import Entry, Source
 from spred_reid.service.benchmark.splits import Protocol
 from spred_reid.service.evaluation import test_set
-from spred_reid.service.evaluation.test_set import Evaluation
+from spred_reid.service.evaluation.test_set import Accuracy, Evaluation
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.ingest import ingest
 from spred_reid.service.installation import Installation
@@ -38,15 +38,10 @@ class Night(BaseModel):
     """On every set learned so far, and after the last night on the unseen ones too."""
 
 
-class Average(BaseModel):
-    mean_average_precision: float = Field(serialization_alias="mAP")
-    rank1: float
-
-
 class Results(BaseModel):
     nights: list[Night]
-    seen: Average
-    unseen: Average | None
+    seen: Accuracy
+    unseen: Accuracy | None
     forgetting: dict[str, float]
     """For each set but the last, its mAP after its own last night less its final mAP."""
 
@@ -125,8 +120,8 @@ def _learn(
     )
 
 
-def _average(scores: Sequence[Evaluation]) -> Average:
-    return Average(
+def _average(scores: Sequence[Evaluation]) -> Accuracy:
+    return Accuracy(
         mean_average_precision=round(fmean(score.mean_average_precision for score in scores), 2),
         rank1=round(fmean(score.rank1 for score in scores), 2),
     )

@@ -1,6 +1,5 @@
 """Notice the cameras whose pictures have changed, or whose clocks have jumped."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -9,13 +8,13 @@ from pydantic import BaseModel
 
 from spred_reid.catalog.examples import Example
 from spred_reid.indexer.arrays import Vectors
-from spred_reid.indexer.travel import TravelTimes
+from spred_reid.indexer.travel import TravelTimes, clocks_ahead
 from spred_reid.service.evaluation.holdout import grouped
 from spred_reid.service.evaluation.stretches import Track, middle, newest_first
 
 _MOST_TRACKS, _FEWEST_TRACKS = 100, 30  # of each camera
 _MOVED = 0.2  # The live release has trained on the earlier crops, which alone gives up to 0.15.
-_JUMP, _AGREEMENT = 120, 60  # seconds
+_JUMP = 120  # seconds
 
 
 class CameraCheck(BaseModel):
@@ -72,26 +71,10 @@ def drifts(
 
 
 def clock_jumps(before: TravelTimes, after: TravelTimes) -> dict[int, float]:
-    """Find the cameras whose gaps to most of their neighbours have all moved by as much.
-
-    A camera that shares only one link with another cannot be told from it, so both are named.
-    """
-    moves: dict[int, dict[int, float]] = defaultdict(dict)
-    for one, other in before.links.keys() & after.links.keys():
-        if one != other:
-            old, new = (np.median(travel.links[one, other].gaps) for travel in (before, after))
-            moves[other][one], moves[one][other] = new - old, old - new
-    found = {}
-    # The best connected come first, so that a jump is laid to them and not to their neighbours.
-    for camera_id in sorted(moves, key=lambda camera_id: -len(moves[camera_id])):
-        own = np.array(
-            [
-                move
-                for neighbour, move in moves[camera_id].items()
-                if neighbour not in found or len(moves[neighbour]) == 1
-            ]
-        )
-        usual = float(np.median(own)) if len(own) else 0
-        if abs(usual) > _JUMP and 2 * np.sum(abs(own - usual) < _AGREEMENT) > len(own):
-            found[camera_id] = float(round(usual))
-    return found
+    """Find the cameras whose gaps to most of their neighbours have all moved by as much."""
+    moves = {
+        camera_id: {other: gap - old[other] for other, gap in new.items() if other in old}
+        for camera_id, new in after.usual_gaps.items()
+        if (old := before.usual_gaps.get(camera_id))
+    }
+    return clocks_ahead(moves, least=_JUMP)

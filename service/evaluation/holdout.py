@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import zip_longest
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from spred_reid.catalog.examples import Example
 from spred_reid.common import names
-from spred_reid.indexer import calibration, metrics
+from spred_reid.indexer import metrics
 from spred_reid.indexer.arrays import Floats, Mask, Vectors
+from spred_reid.indexer.context.label_calibration import calibrate
 
 _CROPS_PER_PERSON = 6
 _HELD_OUT_PER_SITE = 1200
@@ -117,10 +118,14 @@ class EvaluationSet:
             ) / np.bincount(person)
         return scores
 
-    def calibrate(self, vectors: Mapping[int, Vectors]) -> calibration.Calibration | None:
-        """From held-out people alone: those trained on score lower than real strangers would."""
+    def calibrate(self, vectors: Mapping[int, Vectors]) -> dict[str, dict[str, Any]]:
+        """Calibrate each site that has enough held-out people, in the form that is stored.
+
+        People who were trained on score lower than real strangers would, so they do not count.
+        """
         sites = grouped(self.held_out().examples, lambda example: example.site)
-        return calibration.calibrate([_embeddings(crops, vectors) for crops in sites.values()])
+        fitted = {site: calibrate(_embeddings(crops, vectors)) for site, crops in sites.items()}
+        return {site: asdict(found) for site, found in fitted.items() if found}
 
 
 def _embeddings(

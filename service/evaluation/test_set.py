@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import tzinfo
 from itertools import batched
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -12,22 +14,41 @@ from spred_reid.catalog import embeddings, releases
 from spred_reid.catalog.releases import Release
 from spred_reid.common.errors import InvalidInputError, NoReleaseError
 from spred_reid.common.progress import Meter, Report, quiet
+from spred_reid.common.times import parse_time
 from spred_reid.formats.records import Entry
 from spred_reid.formats.sheets import manifests
 from spred_reid.indexer import metrics
 from spred_reid.indexer.arrays import Vectors, unit
+from spred_reid.indexer.index import Rows
+from spred_reid.service.evaluation.default_search import DefaultSearch
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 from spred_reid.service.storage.image_store import read_image
 
 
-class Evaluation(BaseModel):
-    release: int
+class Accuracy(BaseModel):
     mean_average_precision: float = Field(serialization_alias="mAP")
     rank1: float
+
+    @classmethod
+    def of(cls, scores: metrics.Scores, **more: Any) -> Self:
+        average_precision, rank1 = scores.average_precision.mean(), scores.rank1.mean()
+        return cls(
+            mean_average_precision=round(average_precision, 2), rank1=round(rank1, 2), **more
+        )
+
+
+class Evaluation(Accuracy):
+    """The accuracy by appearance alone, which is what papers report."""
+
+    release: int
     queries: int
     skipped: int
     """Queries whose person is not in the gallery under another camera."""
+    search: Accuracy | None = None
+    """That of the default search for a photo, with whatever tracks and times the gallery has."""
+    search_with_time: Accuracy | None = None
+    """The same when it is told each query's camera and time, if the queries have times."""
 
 
 class TestSet:
@@ -40,9 +61,14 @@ class TestSet:
         _check_scorable(queries, gallery)
 
     def score(
-        self, installation: Installation, *, release_id: int | None = None, report: Report = quiet
+        self,
+        installation: Installation,
+        *,
+        release_id: int | None = None,
+        report: Report = quiet,
+        searches: bool = False,
     ) -> Evaluation:
-        """mAP and Rank-1 in percent, through the graph that is served."""
+        """Score the served graph in percent, and with `searches` the default search too."""
         with installation.database.read() as connection:
             release = (
                 releases.live(connection)
@@ -60,12 +86,34 @@ class TestSet:
         )
         asks = np.arange(len(entries)) < self._queries
         scores = metrics.score(crops[asks], crops[~asks])
-        return Evaluation(
-            release=release.id,
-            mean_average_precision=round(scores.average_precision.mean(), 2),
-            rank1=round(scores.rank1.mean(), 2),
-            queries=len(scores.rank1),
-            skipped=self._queries - len(scores.rank1),
+        scored = len(scores.rank1)
+        found = Evaluation.of(
+            scores, release=release.id, queries=scored, skipped=self._queries - scored
+        )
+        if searches:
+            rows = self._as_stored(crops, installation.settings.timezone)
+            search, dated = DefaultSearch(rows[~asks]), not np.isnan(rows.times[asks]).all()
+            meter = Meter(report, "Searching", (1 + dated) * self._queries)
+
+            def accuracy(*, with_time: bool) -> Accuracy:
+                ranked = search.scores(rows[asks], meter, with_time=with_time)
+                return Accuracy.of(metrics.score(crops[asks], crops[~asks], ranked))
+
+            found.search = accuracy(with_time=False)
+            found.search_with_time = accuracy(with_time=True) if dated else None
+        return found
+
+    def _as_stored(self, crops: metrics.LabelledEmbeddings, zone: tzinfo) -> Rows:
+        """Describe the crops as an index would, with the gallery's numbered from 0."""
+        entries, numbers = self._entries, np.arange(len(self._entries))
+        times = [e.captured_at and parse_time(e.captured_at, zone).timestamp() for e in entries]
+        names = np.unique([f"{e.camera}\n{e.track}" for e in entries], return_inverse=True)[1]
+        return Rows(
+            numbers - self._queries,
+            crops.vectors.astype(np.float16),
+            crops.camera_ids + 1,
+            np.array(times, float),
+            np.where([bool(entry.track) for entry in entries], names + 1, -1 - numbers),
         )
 
 
@@ -81,7 +129,9 @@ def evaluate(
         list(manifests.on_this_machine(path, ["camera", "identity"]).entries)
         for path in (query_manifest, gallery_manifest)
     )
-    return TestSet(queries, gallery).score(installation, release_id=release_id, report=report)
+    return TestSet(queries, gallery).score(
+        installation, release_id=release_id, report=report, searches=True
+    )
 
 
 def _check_scorable(queries: Sequence[Entry], gallery: Sequence[Entry]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import batched, groupby
 
-from spred_reid.catalog import embeddings, releases
+from spred_reid.catalog import embeddings, profiles
 from spred_reid.catalog.database import read_head
 from spred_reid.catalog.releases import Release
 from spred_reid.common.progress import Meter, Report, quiet
@@ -78,23 +78,12 @@ def embed_crops(
         yield from zip(files, embedder.embed_files(files.values()), strict=True)
 
 
-def catch_up(installation: Installation, report: Report = quiet) -> None:
-    """Return once everything stored so far is searchable, even if the release changes meanwhile."""
-    done = None
-    while True:
-        with installation.database.read() as connection:
-            live = releases.live(connection)
-        if live is None or live.id == done:
-            return
-        Backfill(installation, live).run(report)
-        done = live.id
-
-
 def drop_vectors(installation: Installation, *, keep: Collection[int]) -> None:
     """Of every release but those and the live one, in chunks between which others may write."""
     while True:
         with installation.database.write() as connection:
             kept = {*keep, read_head(connection).release_id or 0}
             if not embeddings.drop_some(connection, keep=kept):
+                profiles.drop(connection, keep=kept)
                 break
     index_sync.drop_shared(installation, keep=kept)

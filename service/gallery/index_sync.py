@@ -1,13 +1,14 @@
 """Keep a release's index in step with the catalogue, of which it is only a cache."""
 
 from collections.abc import Callable, Collection
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 from spred_reid.catalog import crops, embeddings, releases
 from spred_reid.catalog.database import Database
 from spred_reid.indexer.arrays import Halves
 from spred_reid.indexer.embedder import Embedder
-from spred_reid.indexer.index import Index
+from spred_reid.indexer.index import Index, Rows
 from spred_reid.indexer.indexes.local import LocalIndex
 from spred_reid.indexer.indexes.shortlist import Compressed, Flat, Shortlist
 from spred_reid.service.device import uses_gpu
@@ -27,7 +28,8 @@ class IndexSync:
         """Apply a range of changes. After a failure it is safe to repeat."""
         with self._database.read() as connection:
             removed = crops.removed_between(connection, after, through) if after else []
-            self.index.add(embeddings.added_between(connection, self._release_id, after, through))
+            added = embeddings.added_between(connection, self._release_id, after, through)
+            self.index.add(starmap(Rows, added))
         if removed:
             self.index.remove(removed)
 
@@ -49,6 +51,9 @@ class SharedIndexSync(IndexSync):
                 self._record(0)  # so that a kill from here on starts again
                 milvus.create(self._name, dimensions)
                 self._apply(0, database.head().change)
+            elif not self._applied():  # It is unfinished, or older than its catalogue.
+                milvus.drop(self._name)
+                return
         index.load()
 
     def follow(self, after: int, through: int) -> None:
@@ -61,7 +66,9 @@ class SharedIndexSync(IndexSync):
     def _behind(self, through: int) -> bool:
         with self._database.read() as connection:
             after = embeddings.indexed_change(connection, self._release_id)
-            return embeddings.changed_between(connection, self._release_id, after, through)
+            return after > 0 and embeddings.changed_between(
+                connection, self._release_id, after, through
+            )
 
     def _apply(self, after: int, through: int) -> None:
         super().follow(after, through)

@@ -1,4 +1,4 @@
-"""A process's view of the live release: model, index and threshold, swapped as one."""
+"""A process's view of the live release: model, index and profiles, swapped as one."""
 
 import threading
 import time
@@ -10,10 +10,11 @@ from functools import partial
 from spred_reid.catalog import releases
 from spred_reid.catalog.database import Head
 from spred_reid.common.errors import DamagedError, NoReleaseError, ReidError
-from spred_reid.indexer.calibration import Calibration
+from spred_reid.indexer.context.ranking import Site
 from spred_reid.indexer.query_embedder import QueryEmbedder
 from spred_reid.service.gallery.backfill import Backfill
 from spred_reid.service.gallery.index_sync import open_index
+from spred_reid.service.gallery.sites import SiteLoader
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 
@@ -39,7 +40,8 @@ class Gallery:
         self.embedder = self.queries.narrow
         self._sync = open_index(installation, release_id, self.embedder, once=once)
         self.index = self._sync.index
-        self.calibration: Calibration | None = None
+        self.sites: list[Site] = []
+        self._site_loader = SiteLoader(release_id)
         self._change = 0
         self._following = threading.Lock()
         self.follow(self._database.head().change)
@@ -51,10 +53,9 @@ class Gallery:
         with self._following:
             if change <= self._change:
                 return
-            with self._database.read() as connection:
-                fitted = releases.get(connection, self.release.id).calibration
             self._sync.follow(self._change, change)
-            self.calibration = Calibration(**fitted) if fitted else None
+            with self._database.read() as connection:
+                self.sites = self._site_loader.load(connection)
             self._change = change
 
 

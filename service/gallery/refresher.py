@@ -1,16 +1,21 @@
-"""A server's background work: load each new release, and embed what is uploaded."""
+"""A server's background work: load each new release, embed uploads, and refit profiles."""
 
 import threading
+import time
+from functools import partial
+from math import inf
 
 import structlog
 
 from spred_reid.catalog import updates
 from spred_reid.common.errors import NoReleaseError
+from spred_reid.indexer.index import Index
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.backfill import Backfill
 from spred_reid.service.gallery.live import Gallery, LiveGallery
 
 _POLL = 0.2  # seconds
-_AFTER_FAILURE = 5.0
+_AFTER_FAILURE, _BETWEEN_PROFILES = 5.0, 5.0
 _log = structlog.get_logger()
 
 
@@ -24,6 +29,7 @@ class Refresher(threading.Thread):
         self._live = live
         self._backfill: Backfill | None = None
         self._gallery: Gallery | None = None
+        self._profiled_at = -inf
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -53,8 +59,16 @@ class Refresher(threading.Thread):
             self._backfill = Backfill(installation, release, gallery.embedder)
             _log.info("serving", release=release.id, precision=gallery.embedder.precision)
         self._backfill.run(self._between_chunks)
+        if time.monotonic() > self._profiled_at + _BETWEEN_PROFILES:
+            index = partial(self._current_index, gallery)
+            profiling.refresh(installation, release, index, self._between_chunks)
+            self._profiled_at = time.monotonic()
         if failure := self._live.load_failure:
             raise failure
+
+    def _current_index(self, gallery: Gallery) -> Index:
+        gallery.follow(self._live.installation.database.head().change)
+        return gallery.index
 
     def _between_chunks(self, task: str, done: float, total: float) -> None:
         self._live.busy = True

@@ -43,7 +43,7 @@ def ingest(
     report: Report = quiet,
     dry_run: bool = False,
 ) -> Ingested:
-    """Store crops and any identities given. `embedding.catch_up` makes them searchable."""
+    """Store crops and any identities given. `profiling.catch_up` makes them searchable."""
     if not source.count:
         why = "".join(f" Left out: {n} {reason}." for reason, n in source.left_out.items())
         raise InvalidInputError(f"There is nothing to ingest.{why} Give images, or a manifest.")

@@ -6,13 +6,14 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from spred_reid.catalog import crops, identities, pairs, questions, statements, tracks
+from spred_reid.catalog import crops, identities, pairs, profiles, questions, statements, tracks
 from spred_reid.catalog.crops import Crop
+from spred_reid.catalog.database import read_head
 from spred_reid.catalog.identities import Identity
 from spred_reid.catalog.labels import HELD_OUT_SHARE, Why
 from spred_reid.catalog.questions import Question
 from spred_reid.common.errors import ConflictError
-from spred_reid.indexer.calibration import MIN_PEOPLE
+from spred_reid.indexer.context.label_calibration import MIN_PEOPLE
 from spred_reid.service.installation import Installation
 
 Answer = Literal["same", "different", "unsure"]
@@ -35,7 +36,7 @@ class Need(BaseModel):
     """Held-out people, and about how many more people must be labelled to have enough of them."""
 
     purpose: Literal["gates", "calibration"]
-    site: str | None
+    site: str
     have: int
     need: int
     to_label: int
@@ -107,18 +108,21 @@ def known_answer(connection: Connection, first_id: int, second_id: int) -> bool 
 def needs(installation: Installation) -> list[Need]:
     with installation.database.read() as connection:
         counts = identities.held_out_counts(connection)
+        fitted = profiles.of_release(connection, read_head(connection).release_id or 0).values()
+    by_times = {one.site for one in fitted if one.calibration}
 
-    def need(
-        purpose: Literal["gates", "calibration"], site: str | None, have: int, need: int
-    ) -> Need:
+    def need(purpose: Literal["gates", "calibration"], site: str, have: int, need: int) -> Need:
         to_label = ceil(max(need - have, 0) / HELD_OUT_SHARE)
         return Need(purpose=purpose, site=site, have=have, need=need, to_label=to_label)
 
     least = installation.settings.gate_min_people
-    paired = sum(people for people, _ in counts.values() if people > 1)
     return [
         *(need("gates", site, scorable, least) for site, (_, scorable) in counts.items()),
-        need("calibration", None, paired, MIN_PEOPLE),
+        *(
+            need("calibration", site, people, MIN_PEOPLE)
+            for site, (people, _) in counts.items()
+            if site not in by_times
+        ),
     ]
 
 

@@ -81,7 +81,11 @@ def status(live: LiveGallery, caller: Installation) -> Status:
             precision=gallery.embedder.precision,
             index=gallery.index.kind,
             indexed=counts["searchable"] if installation.sites else len(gallery.index),
-            calibrated=gallery.calibration is not None,
+            calibrated=any(
+                site.by_times or site.by_labels
+                for site in gallery.sites
+                if installation.sites is None or site.name in installation.sites
+            ),
         )
         if gallery
         else None,

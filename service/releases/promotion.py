@@ -1,7 +1,6 @@
-"""Make a release live, go back to the one before, and refit the live one's threshold."""
+"""Make a release live, go back to the one before, and refit the live one's verdicts."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 
 from pydantic import BaseModel
 from sqlalchemy import Connection
@@ -12,12 +11,14 @@ from spred_reid.catalog.releases import Release
 from spred_reid.catalog.set_aside import BatchPart
 from spred_reid.common.errors import ConflictError, NoReleaseError
 from spred_reid.common.progress import Report, quiet
+from spred_reid.indexer.index import Index
 from spred_reid.indexer.recall import recall_at_10
 from spred_reid.service.audit_writer import Action
 from spred_reid.service.crops import batch_admin
 from spred_reid.service.evaluation import gates
 from spred_reid.service.evaluation.gates import Gate
 from spred_reid.service.evaluation.holdout import EvaluationSet
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.backfill import Backfill, drop_vectors, embed_crops
 from spred_reid.service.gallery.live import Gallery
 from spred_reid.service.installation import Installation
@@ -129,20 +130,23 @@ def rollback(
     return RolledBack(**dict(show(installation, parent.id)), **dict(effect))
 
 
-def recalibrate(installation: Installation) -> ReleaseView:
-    """Refit the live release's no-match threshold on the people held out by now."""
+def recalibrate(installation: Installation, report: Report = quiet) -> ReleaseView:
+    """Fit every site's profile and verdict again, on the crops and the labels there are now."""
     with installation.database.read() as connection:
         live = releases.live(connection)
         evaluation_set = EvaluationSet.choose(examples.labelled(connection)).held_out()
     if live is None:
         raise NoReleaseError
+    gallery = Gallery(installation, live.id)
+    profiling.refresh(installation, live, lambda: gallery.index, report, every_site=True)
     embedder = artifacts.embedder(installation, live)
     vectors = dict(embed_crops(installation, embedder, evaluation_set.crop_ids))
-    if calibration := evaluation_set.among(vectors).without_aliases(vectors).calibrate(vectors):
+    if by_labels := evaluation_set.among(vectors).without_aliases(vectors).calibrate(vectors):
         with installation.database.write() as connection:
-            releases.amend(connection, live.id, calibration=asdict(calibration))
-            installation.record("calibrated", release=live.id, people=calibration.people)
-    return show(installation, live.id)
+            releases.amend(connection, live.id, calibration=(live.calibration or {}) | by_labels)
+    view = show(installation, live.id)
+    installation.record("calibrated", release=live.id, people=view.calibrated_on)
+    return view
 
 
 def go_live(
@@ -154,20 +158,23 @@ def go_live(
     with_swap: Callable[[Connection], None],
     action: Action = "promoted",
 ) -> None:
-    """Embed the gallery, check the index, and swap, unless the live release has changed meanwhile.
+    """Embed and profile the gallery, check the index, and swap, unless another release went live.
 
     `with_swap` runs inside the swap's transaction, and may raise to prevent the swap.
     """
     database = installation.database
     artifacts.graph(installation, release)  # This reports a pruned or damaged release at once.
     backfill = Backfill(installation, release)
-    gate = _index_gate(installation, release, backfill.run(report, recheck=True))
+    through = backfill.run(report, recheck=True)
+    change, index = database.head().change, Gallery(installation, release.id).index
+    gate = _index_gate(installation, release, index, through, change)
     with database.write() as connection:
         checked = [gate.model_dump() if old["name"] == gate.name else old for old in release.gates]
         verdict = "rejected" if gate.passed is False else release.verdict
         releases.amend(connection, release.id, gates=checked, verdict=verdict)
     if gate.passed is False:
         raise ConflictError(f"Release {release.id} failed the index gate. {gate.detail} Try again.")
+    profiling.refresh(installation, release, lambda: index, report)
 
     for attempts_left in reversed(range(_CATCH_UPS)):
         through = backfill.run()
@@ -187,10 +194,10 @@ def go_live(
     drop_vectors(installation, keep={release.id, replacing or 0})
 
 
-def _index_gate(installation: Installation, release: Release, through: int) -> Gate:
-    """Load the release as a server would, and check its index against the stored vectors."""
-    change = installation.database.head().change
-    index = Gallery(installation, release.id).index
+def _index_gate(
+    installation: Installation, release: Release, index: Index, through: int, change: int
+) -> Gate:
+    """Check an index, loaded as a server would, against the vectors stored up to a change."""
     index.settle()
     with installation.database.read() as connection:
         missing = len(embeddings.missing(connection, release.id, through=through))

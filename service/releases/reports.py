@@ -1,16 +1,20 @@
 """Show releases with their gate reports, and export their weights."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
-from spred_reid.catalog import releases
+from spred_reid.catalog import profiles, releases
 from spred_reid.catalog.database import read_head
 from spred_reid.catalog.releases import Release, Verdict
 from spred_reid.service.evaluation.gates import Gate
 from spred_reid.service.evaluation.query_changes import QueryChange
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
+
+Calibrated = Literal["times", "labels"]
 
 
 class ReleaseView(BaseModel):
@@ -32,8 +36,10 @@ class ReleaseView(BaseModel):
     """The time spent on pseudo-labels and training. After a kill, only the resumed part counts."""
     site_scores: dict[str, float]
     """Held-out mAP by site."""
+    calibrated_sites: dict[str, Calibrated]
+    """The sites that get a verdict, and what each one's rests on."""
     calibrated_on: int | None
-    """The number of people behind the no-match threshold; null when uncalibrated."""
+    """The number of labelled people behind the verdicts, if there are any."""
     gates: list[Gate]
     query_changes: list[QueryChange]
     """The held-out queries that got worse, then those that got better."""
@@ -41,13 +47,12 @@ class ReleaseView(BaseModel):
 
 def list_releases(installation: Installation) -> list[ReleaseView]:
     with installation.database.read() as connection:
-        live_id = read_head(connection).release_id
-        return [_view(release, live_id) for release in releases.every(connection)]
+        return [_view(connection, release) for release in releases.every(connection)]
 
 
 def show(installation: Installation, release_id: int) -> ReleaseView:
     with installation.database.read() as connection:
-        return _view(releases.get(connection, release_id), read_head(connection).release_id)
+        return _view(connection, releases.get(connection, release_id))
 
 
 def checkpoint(installation: Installation, release_id: int) -> bytes:
@@ -58,12 +63,16 @@ def checkpoint(installation: Installation, release_id: int) -> bytes:
     return data
 
 
-def _view(release: Release, live_id: int | None) -> ReleaseView:
-    people = release.calibration["people"] if release.calibration else None
+def _view(connection: Connection, release: Release) -> ReleaseView:
+    by_labels = release.calibration or {}
+    fitted = profiles.of_release(connection, release.id).values()
+    calibrated: dict[str, Calibrated] = dict.fromkeys(by_labels, "labels")
+    calibrated |= {one.site: "times" for one in fitted if one.calibration}
     return ReleaseView(
         **vars(release),
         query_changes=release.shifts,
-        live=release.id == live_id,
+        live=release.id == read_head(connection).release_id,
         pruned=not release.files,
-        calibrated_on=people,
+        calibrated_sites=calibrated,
+        calibrated_on=sum(site["people"] for site in by_labels.values()) or None,
     )

@@ -7,6 +7,7 @@ from typing import Literal
 from spred_reid.catalog.releases import Release
 from spred_reid.common.errors import ConflictError, DamagedError
 from spred_reid.indexer.embedder import Embedder
+from spred_reid.indexer.travel import TravelTimes
 from spred_reid.service.device import uses_gpu
 from spred_reid.service.installation import Installation
 
@@ -50,3 +51,10 @@ def embedder(installation: Installation, source: Release | bytes, threads: int =
     data = graph(installation, source) if isinstance(source, Release) else source
     on_gpu = uses_gpu(settings, "onnxruntime")
     return Embedder(data, on_gpu=on_gpu, cores=settings.usable_cores, threads=threads)
+
+
+def travel(installation: Installation, release: Release | None) -> TravelTimes:
+    """Return the travel times that a release's update learned, which may be none."""
+    if release and "travel" in release.files:
+        return TravelTimes.from_bytes(load(installation, release, "travel"))
+    return TravelTimes({})

@@ -12,7 +12,7 @@ from spred_reid.app.inputs import Inputs
 from spred_reid.app.routers import ROUTERS
 from spred_reid.catalog import journal, questions, suggestions, tables
 from spred_reid.service.access import api_keys, audit
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.labels import labelling, pairs
 from support import backdate, delete_crop, load_labels, noise, put, reopen
 
@@ -52,7 +52,7 @@ def test_no_route_shows_or_changes_another_sites_things(trained, connect):
         questions.replace(connection, 1, [(ids[2], ids[3], "join")])
         suggestions.replace(connection, 1, [(ids[2], ids[3], 1)])
         (question,) = questions.available(connection, "nobody", 1)
-    backfill.catch_up(trained)
+    profiling.catch_up(trained)
 
     def state():
         with trained.database.read() as connection:

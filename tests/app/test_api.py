@@ -22,7 +22,7 @@ STAFF = VIEWERS | {"auditor"}
 ALLOWED = {
     "post /query": {"investigator"},
     "post /export": {"investigator"},
-    "* /ui/search": {"investigator"},
+    "* /ui/search*": {"investigator"},
     "post /batches": {"camera"},
     "get /batches": VIEWERS,
     "get /cameras": VIEWERS,
@@ -34,6 +34,8 @@ ALLOWED = {
     "get /ui/label": {"annotator"},
     "* /ui/contradictions*": {"annotator"},
     "* /ui/identities*": {"annotator"},
+    "post /route": {"investigator"},
+    "get /cameras/maps": {"investigator"},
     "post /holds": {"investigator"},
     "get /holds": {"auditor"},
     "get /audit*": {"auditor"},
@@ -147,6 +149,8 @@ def test_an_upload_becomes_searchable_and_a_deletion_holds(trained, connect, per
             "crop_id": crop_id,
             "score": pytest.approx(1, abs=1e-4),
             "cosine": pytest.approx(1, abs=1e-4),
+            "basis": [],
+            "likely": False,
             "span": None,
             "batch": "<b>",
             "file": "née.jpg",
@@ -233,12 +237,14 @@ def test_reranking_changes_the_order_but_not_the_verdict(trained, connect, perso
     client = connect(trained)
     plain, reranked, few = (
         client.post("/query", files={"image": person}, data=data).json()
-        for data in ({"k": 200}, {"k": 200, "rerank": True}, {"k": 5, "rerank": True})
+        for data in ({"k": 200, "rerank": False}, {"k": 200}, {"k": 5})
     )
     scores = [match["score"] for match in reranked["matches"]]
     before, after = ([(m["crop_id"], m["cosine"]) for m in r["matches"]] for r in (plain, reranked))
     assert scores == sorted(scores, reverse=True)
     assert before != after
+    assert before == sorted(before, key=lambda found: -found[1])
+    assert all((m["score"], m["basis"]) == (m["cosine"], []) for m in plain["matches"])
     assert sorted(before) == sorted(after)
     assert few["matches"] == reranked["matches"][:5]
     assert plain["verdict"] == reranked["verdict"] == few["verdict"]

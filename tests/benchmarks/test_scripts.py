@@ -73,7 +73,9 @@ def test_accuracy_and_unserved_agree_with_evaluate(script, trained, street, chec
     manifests = street / "query.csv", street / "gallery.csv"
     expected = evaluate(trained, *manifests).mean_average_precision
     served = script("accuracy", *manifests)
-    assert figure(r"40 queries: mAP ([\d.]+)", served) == pytest.approx(expected, abs=0.5)
+    assert figure(r"by cosine +mAP +([\d.]+) of 40", served) == pytest.approx(expected, abs=0.5)
+    assert figure(r"with time +mAP +([\d.]+) of 40", served) > expected
+    assert 0 < figure(r"with time +route, right +([\d.]+)", served) <= 100
     unserved = script("unserved", *manifests, checkpoint, "--backbone", "tiny")
     assert figure(r"projected.*mAP ([\d.]+)", unserved) == pytest.approx(expected, abs=5)
 
@@ -119,7 +121,7 @@ def test_purification_counts_the_pseudo_labels_that_are_right(script, lane):
 def test_queries_asks_both_servers_about_as_many_crops(script, lane):
     output = script("queries", lane / "query.csv", BURSTS=1, WARM_UP=1, CLIENTS=2)
     assert "200 crops" in output
-    assert re.findall(r"(?m)^(\S+) +median", output) == ["baseline", "spred-reid", "re-ranked"]
+    assert re.findall(r"(?m)^(\S+) +median", output) == ["baseline", "spred-reid", "cosine"]
 
 
 def test_relations_scores_three_ways_of_linking(script, lane, checkpoint):
@@ -160,7 +162,9 @@ def test_under_load_gets_one_kind_of_answer(script, lane):
     assert "failed: []\nkinds of answer by release: {1: 1}" in output
 
 
-def test_verdicts_reports_each_rate_at_each_size(script, street):
-    output = script("verdicts", street / "query.csv", street / "gallery.csv", SIZES=[50, 100])
-    assert re.findall(r"(\d+) crops", output) == ["50"] * 5 + ["100"] * 5
-    assert re.findall(r"(\d+)% asked", output) == ["1", "2", "5", "10", "20"] * 2
+def test_verdicts_reports_each_case(script, street, lane):
+    output = script("verdicts", street / "query.csv", lane / "query.csv", "--every", 4)
+    assert re.findall(r"(?m)^(\w+) .* of (\d+)$", output) == [
+        *[("present", "10")] * 2,
+        *[("absent", "1")] * 6,
+    ]

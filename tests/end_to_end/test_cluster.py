@@ -14,9 +14,10 @@ from sqlalchemy import MetaData, text
 from spred_reid.catalog import journal, transfer, updates
 from spred_reid.catalog.database import BrokenStoreError
 from spred_reid.common.errors import ConflictError, InvalidInputError, StoreUnavailableError
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from spred_reid.service.installation import Installation
 from spred_reid.service.labels import labelling
 from spred_reid.service.operations import backup
@@ -134,7 +135,7 @@ def test_each_machine_sees_what_the_other_did(moved, person):
     live, query = LiveGallery(other), Query([("query", person)])
     before = search(live, query, live.installation)
     (crop_id,) = put(one, {"me.png": person}).crop_ids
-    backfill.catch_up(one)
+    profiling.catch_up(one)
     assert search(live, query, live.installation).matches[0].crop_id == crop_id
 
     promotion.rollback(one)

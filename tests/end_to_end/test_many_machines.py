@@ -8,7 +8,8 @@ from contextlib import ExitStack
 
 from spred_reid.service.access import api_keys
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from support import COMMAND, free_port, open_installation, rows_of, running, upload, wait_for
 
 

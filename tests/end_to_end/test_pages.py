@@ -12,9 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from spred_reid.service.access import api_keys
 from spred_reid.service.crops import browse
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.labels import labelling
 from support import encode, put, rows_of, serving, wait_for
+from walks import crop_id
 
 MARKUP = "<b>x</b>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -199,6 +200,43 @@ def test_erasing_takes_the_whole_of_the_person_shown_and_nobody_else(trained, st
     assert (crops_of(subject), len(crops_of(bystander))) == ([], 5)
 
 
+def test_a_route_is_drawn_refined_by_ticks_and_forgotten_with_its_person(plaza, person, sign_in):
+    start, third = crop_id(plaza, "5/1/0.png"), crop_id(plaza, "5/3/0.png")
+    with serving(plaza) as (url, key):
+        page = sign_in(url, key)
+        follow(page, "Search")
+        page.get_by_text("Where the photo is from").click()
+        page.get_by_label("Seen by").select_option(label="hall, default")
+        page.get_by_label("Seen at").fill("2027-01-04T11:20:05")
+        with page.expect_request("**/ui/search") as sent:
+            give_photo(page, person)
+        assert sent.value.response().ok
+        expect(page.locator("#results .basis").filter(has_text="time").first).to_be_visible()
+
+        # The plaza's pictures are noise, so no photo leads there. This stands in for a result.
+        page.locator("#results .tile").first.evaluate("(tile, id) => tile.dataset.crop = id", start)
+        press(page, "Search with result 1")
+        expect(page.locator("#results .tile strong").first).to_have_text("gate-1")
+        press(page, "Where did they go?")
+        cameras = page.locator("#route strong[title]")
+        expect(cameras).to_have_count(4)
+        expect(page.locator("#route li", has_text="gate-4")).to_contain_text("min ahead")
+        page.locator("#route li").nth(1).get_by_label("Right").check()
+        expect(page.locator("#route .badge").nth(1)).to_have_text("confirmed")
+        expect(page.locator("#confirmed img")).to_have_count(1)
+        page.locator("#route li", has_text="gate-3").get_by_text("Wrong").click()
+        expect(page.locator(f"#route [data-crops~='{third}']")).to_have_count(0)
+        press(page, "Undo")
+        expect(cameras).to_have_count(4)
+        give_photo(page, person)
+        expect(page.locator("#route")).to_be_empty()
+
+        follow(page, "Cameras")
+        drawn = page.locator(".camera-map", has_text="How people move at plaza")
+        expect(drawn.locator("text.name")).to_have_count(4)
+        expect(drawn.locator(".banner")).to_contain_text("The clock of gate-4")
+
+
 def test_twenty_answers_and_an_undo_by_keyboard(trained, sign_in):
     with serving(trained) as (url, _):
         page = sign_in(url, api_keys.create_key(trained, "ann", "annotator"))
@@ -256,7 +294,7 @@ def test_names_stay_text_and_roles_keep_to_their_pages(trained, person, sign_in,
         trained.used_by(MARKUP), {i: {"crop_id": i, "identity": MARKUP} for i in ids}
     )
     connect(trained).post("/labels/pairs", json={"pairs": [{"crop_ids": ids, "same": False}]})
-    backfill.catch_up(trained)
+    profiling.catch_up(trained)
 
     def shows_it_as_text():
         expect(page.locator("main").get_by_text(MARKUP).first).to_be_attached()

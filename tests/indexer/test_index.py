@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from spred_reid.common.errors import StoreUnavailableError
-from spred_reid.indexer.index import Filter
+from spred_reid.indexer.index import Filter, Rows
 from spred_reid.indexer.indexes.local import LocalIndex
 from spred_reid.indexer.indexes.scanner import Scanner
 from spred_reid.indexer.indexes.shortlist import Compressed, Flat
@@ -58,22 +58,22 @@ def people(rng, crops):
 
 
 def add(index, ids, vectors):
-    rows = np.asarray(ids), vectors, np.zeros(len(ids), int), np.full(len(ids), np.nan)
-    index.add([rows])
+    ids = np.asarray(ids)
+    index.add([Rows(ids, vectors, np.zeros(len(ids), int), np.full(len(ids), np.nan), -ids)])
 
 
 def test_an_empty_index_finds_nothing(index):
     hits = index.search(np.ones(WIDTH, np.float32), 10)
-    assert (hits.crop_ids.tolist(), hits.searched, len(index)) == ([], 0, 0)
+    assert (hits.rows.crop_ids.tolist(), hits.searched, len(index)) == ([], 0, 0)
 
 
 def test_a_short_result_has_no_padding(index):
     vectors = np.pad([[0, 1], [1, 0], [0.8, 0.6], [0.96, 0.28]], [(0, 0), (0, WIDTH - 2)])
     add(index, [7, 8, 9], vectors[:3].astype(np.float16))
     hits = index.search(vectors[3].astype(np.float32), 1001)
-    assert hits.crop_ids.tolist() == [8, 9, 7]
+    assert hits.rows.crop_ids.tolist() == [8, 9, 7]
     assert hits.scores == pytest.approx([0.96, 0.936, 0.28], abs=1e-3)
-    assert np.array_equal(hits.vectors, vectors[[1, 2, 0]].astype(np.float16))
+    assert np.array_equal(hits.rows.vectors, vectors[[1, 2, 0]].astype(np.float16))
 
 
 def test_filters_and_deletions_agree_with_brute_force(index):
@@ -82,7 +82,7 @@ def test_filters_and_deletions_agree_with_brute_force(index):
     camera = rng.choice(4, crops, p=[0.7, 0.28, 0.019, 0.001])
     time = np.where(rng.random(crops) < 0.1, np.nan, 1.8e9 + rng.integers(0, 100, crops) / 4)
     for part in np.split(np.arange(crops), [10, 1500, 1510, 5950]):
-        index.add([(ids[part], vectors[part], camera[part], time[part])])
+        index.add([Rows(ids, vectors, camera, time, -ids)[part]])
     removed = rng.random(crops) < 0.2
     index.remove([*ids[removed].tolist(), 12345])
     assert len(index) == np.count_nonzero(~removed)
@@ -100,12 +100,29 @@ def test_filters_and_deletions_agree_with_brute_force(index):
         expected = ids[np.argsort(-scores)[: min(k, qualifies.sum())]]
 
         hits = index.search(query, int(k), Filter(cameras, since, until))
-        assert (len(set(hits.crop_ids)), hits.searched) == (len(expected), qualifies.sum())
-        assert set(hits.crop_ids) <= set(ids[qualifies])
+        assert (len(set(hits.rows.crop_ids)), hits.searched) == (len(expected), qualifies.sum())
+        assert set(hits.rows.crop_ids) <= set(ids[qualifies])
         assert np.all(np.diff(hits.scores) <= 0)
-        assert hits.scores == pytest.approx(hits.vectors @ query, abs=1e-5)
-        found, wanted = found + np.isin(expected, hits.crop_ids).sum(), wanted + len(expected)
+        assert hits.scores == pytest.approx(hits.rows.vectors @ query, abs=1e-5)
+        found, wanted = found + np.isin(expected, hits.rows.crop_ids).sum(), wanted + len(expected)
     assert found >= 0.99 * wanted
+
+
+def test_a_tracks_frames_are_found_however_they_arrived_and_a_long_one_is_thinned(index):
+    rng, ids = np.random.default_rng(0), np.arange(90)
+    keys = rng.permutation([*[7] * 60, *[3] * 4, *range(-26, 0)])
+    rows = Rows(ids, people(rng, 90), ids % 5, np.where(ids % 2, np.nan, ids), keys)
+    for part in np.split(ids, [10, 11, 50]):
+        index.add([rows[part]])
+    short, long = ids[keys == 3], ids[keys == 7]
+    index.remove(short[:1].tolist())
+
+    found = index.frames(np.array([-5, 3, 7, 99]), 6)
+
+    assert sorted(found.crop_ids) == sorted([*ids[keys == -5], *short[1:], *long[::10]])
+    for name, column in vars(found).items():
+        assert np.array_equal(column, vars(rows[found.crop_ids])[name], equal_nan=True)
+    assert len(index.frames(np.array([], int), 6)) == len(index.frames(np.array([99]), 6)) == 0
 
 
 def test_k_hits_remain_when_the_nearest_are_removed(index):
@@ -132,7 +149,7 @@ def test_searches_overlap_adds_and_deletes_safely(index):
     def ask():
         firsts = set()
         while not firsts or not writing.done():
-            firsts.add(index.search(vectors[0].astype(np.float32), 5).crop_ids[0])
+            firsts.add(index.search(vectors[0].astype(np.float32), 5).rows.crop_ids[0])
         return firsts
 
     with ThreadPoolExecutor(3) as pool:
@@ -143,7 +160,8 @@ def test_searches_overlap_adds_and_deletes_safely(index):
 
 
 def test_an_add_that_failed_can_be_repeated(index):
-    rows = np.arange(30), people(np.random.default_rng(0), 30), np.zeros(30, int), np.zeros(30)
+    ids = np.arange(30)
+    rows = Rows(ids, people(np.random.default_rng(0), 30), 0 * ids, np.zeros(30), -ids)
 
     def broken():
         yield rows
@@ -152,7 +170,7 @@ def test_an_add_that_failed_can_be_repeated(index):
     with pytest.raises(StoreUnavailableError):
         index.add(broken())
     index.add([rows])
-    assert sorted(index.search(np.ones(WIDTH, np.float32), 100).crop_ids) == list(range(30))
+    assert sorted(index.search(np.ones(WIDTH, np.float32), 100).rows.crop_ids) == list(range(30))
 
 
 def test_a_large_gallery_is_compressed_and_stays_right_as_it_drifts():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spred_reid.indexer.calibration import calibrate
+from spred_reid.indexer.context.label_calibration import calibrate
 from spred_reid.indexer.metrics import LabelledEmbeddings, bounds, score
 from support import unit_rows
 
@@ -39,14 +39,13 @@ def strangers(rng, people):
 
 
 def test_too_few_people_are_uncalibrated():
-    assert calibrate([strangers(np.random.default_rng(0), 29)]) is None
-    assert calibrate([]) is None
+    assert calibrate(strangers(np.random.default_rng(0), 29)) is None
 
 
 @pytest.mark.parametrize("searched", [100, 5000])
 def test_the_false_match_rate_per_query_holds_beyond_the_pairs_seen(searched):
     rng = np.random.default_rng(0)
-    threshold = calibrate([strangers(rng, 200)]).threshold(0.05, searched)
+    threshold = calibrate(strangers(rng, 200)).threshold(0.05, searched)
     best = (unit_rows(rng, 4000, 64) @ unit_rows(rng, searched, 64).T).max(axis=1)
     rate = np.mean(best >= threshold.score)
     assert 0.01 < rate <= 0.05

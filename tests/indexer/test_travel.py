@@ -66,3 +66,21 @@ def test_only_tracks_that_overlap_in_one_camera_are_concurrent():
     starts = np.array([0, 5, 5, 10, np.nan])
     times = TrackTimes(np.array([1, 1, 2, 1, 1]), starts, starts + 10)
     assert times.concurrent(np.zeros(5, int), np.arange(5)).tolist() == [0, 1, 0, 0, 0]
+
+
+def test_a_known_link_stays_only_while_a_few_new_tracks_keep_to_it():
+    site = walks()
+    known, few = TravelTimes.fit(site.vectors(), site.times), site.person < 6
+    vectors, times = site.vectors(spread=0.5)[few], site.times[few]
+    assert TravelTimes.fit(vectors, times).links == {}
+    assert {(0, 1), (1, 2), (2, 3)} <= TravelTimes.fit(vectors, times, known).links.keys()
+    late = times.starts + 900 * times.camera_ids
+    assert TravelTimes.fit(vectors, TrackTimes(times.camera_ids, late, late), known).links == {}
+
+
+def test_only_a_clock_that_is_off_is_named():
+    plain, off = (
+        TravelTimes.fit(site.vectors(), site.times) for site in (walks(), walks(offsets={1: -3000}))
+    )
+    assert plain.clock_offsets == {}
+    assert off.clock_offsets == {1: pytest.approx(-3000, abs=120)}

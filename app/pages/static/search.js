@@ -2,6 +2,7 @@
 
 import { $, call, make, notify } from "./common.js";
 import { Cropper } from "./cropper.js";
+import { cropsOf, Route } from "./route.js";
 
 const form = $("#query");
 const cropper = new Cropper($("canvas"), search);
@@ -9,13 +10,32 @@ const prompt = [...$("#results").children];
 const confirmed = new Set();
 let subject = {}; // either { image, box } or { cropId }
 let helpers = []; // the confirmed hits that are searched with
+const route = new Route($("#route"), routeQuery, confirm, showTicks);
+
+async function takeBox() {
+  if ($("canvas").hidden) return;
+  if (subject.box !== cropper.box) startOver(); // Another box may hold another person.
+  subject = { box: cropper.box, image: await cropper.cut() };
+}
 
 async function search() {
-  if (!$("canvas").hidden) {
-    if (subject.box !== cropper.box) startOver(); // Another box may hold another person.
-    subject = { box: cropper.box, image: await cropper.cut() };
-  }
+  await takeBox();
   htmx.trigger(form, "submit");
+}
+
+/** Add the person to a request's fields: the photo or the stored crop, and some confirmed hits. */
+function describe(body, hits) {
+  for (const id of new Set([subject.cropId, ...hits])) if (id) body.append("crop_id", id);
+  if (!subject.image) return ["seen_camera", "seen_at"].forEach((name) => body.delete(name));
+  body.append("image", subject.image);
+  body.append("seen_site", form.elements.seen_camera.selectedOptions[0].dataset.site ?? "");
+}
+
+function routeQuery() {
+  const body = new FormData(form);
+  for (const name of ["k", "group", "rerank"]) body.delete(name);
+  describe(body, [...confirmed].slice(1 - form.dataset.most));
+  return body;
 }
 
 /** Forget the results and ticks, so that no export, hold or erasure takes in an earlier person. */
@@ -24,6 +44,7 @@ function startOver({ keepOutcome = false } = {}) {
   $("#results").replaceChildren(...prompt);
   if (!keepOutcome) $("#outcome").replaceChildren();
   confirmed.clear();
+  route.clear();
   showTicks();
 }
 
@@ -31,7 +52,8 @@ function show(photo) {
   $("canvas").hidden = !photo;
   $("#stored").hidden = photo;
   $("#hint").textContent = photo ? "Drag a box round the person" : "Searching with a stored crop";
-  $("#query .primary").disabled = false;
+  $("#query .primary").disabled = $("#trace").disabled = false;
+  $("#seen").hidden = !photo;
   helpers = [];
 }
 
@@ -42,6 +64,7 @@ async function take(file) {
   } catch {
     return notify(`${file.name} is not a picture that this browser can open. Give a JPEG or a PNG.`);
   }
+  if (subject.image) form.elements.seen_camera.value = form.elements.seen_at.value = ""; // They were the last photo's.
   startOver();
   show(true);
   // A photo that is not much taller than wide is a scene, and waits for its box.
@@ -54,21 +77,24 @@ function takeChosen() {
   return take(file);
 }
 
-function confirm(cropId, right) {
-  confirmed[right ? "add" : "delete"](cropId);
+/** Tick the first of some crops that show one sighting, or untick them all. */
+function confirm(cropIds, right) {
+  if (right) confirmed.add(cropIds[0]);
+  else for (const id of cropIds) confirmed.delete(id);
   $("#outcome").replaceChildren();
   showTicks();
+  route.refine(confirmed);
 }
 
 function showTicks() {
   helpers = helpers.filter((id) => confirmed.has(id));
-  for (const tile of document.querySelectorAll("#results [data-crop]")) {
-    tile.querySelector("input").checked = confirmed.has(tile.dataset.crop);
+  for (const tile of document.querySelectorAll("[data-crop]")) {
+    tile.querySelector("input").checked = cropsOf(tile).some((id) => confirmed.has(id));
   }
   const thumb = (id) =>
     make(
       "button",
-      { type: "button", title: "Remove", onclick: () => confirm(id, false) },
+      { type: "button", title: "Remove", onclick: () => confirm([id], false) },
       make("img", { className: "crop", src: `/crops/${id}/image?viewable=true`, alt: `Remove crop ${id}` }),
     );
   $("#confirmed").replaceChildren(...[...confirmed].map(thumb));
@@ -97,11 +123,11 @@ $("#hold").addEventListener("click", async () => {
 });
 form.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
   const { body } = ctx.request;
-  if (subject.image) body.append("image", subject.image);
-  for (const id of new Set([subject.cropId, ...helpers])) if (id) body.append("crop_id", id);
+  describe(body, helpers);
   for (const id of confirmed) body.append("confirmed", id);
 });
 $("#query .primary").addEventListener("click", (event) => (event.preventDefault(), search()));
+$("#trace").addEventListener("click", async () => form.reportValidity() && (await takeBox(), route.trace()));
 $("#photo").addEventListener("change", takeChosen);
 document.body.addEventListener("erased", () => startOver({ keepOutcome: true }));
 addEventListener("paste", (event) => take(event.clipboardData.files[0]));
@@ -110,7 +136,7 @@ addEventListener("drop", (event) => (event.preventDefault(), take(event.dataTran
 
 $("#results").addEventListener("click", ({ target }) => {
   const cropId = target.closest("[data-crop]")?.dataset.crop;
-  if (cropId && target.matches("input")) confirm(cropId, target.checked);
+  if (cropId && target.matches("input")) confirm([cropId], target.checked);
   if (cropId && target.matches("button")) {
     if (!confirmed.has(cropId)) startOver();
     subject = { cropId };

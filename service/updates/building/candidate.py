@@ -1,7 +1,7 @@
 """Build a candidate release from an update's inputs: train, export, judge and store it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -102,7 +102,7 @@ class Candidate:
                 camera_scores=judgement.camera_scores,
                 camera_checks={i: c.model_dump() for i, c in judgement.camera_checks.items()},
                 shifts=[change.model_dump() for change in judgement.query_changes],
-                calibration=judgement.calibration and asdict(judgement.calibration),
+                calibration=judgement.calibration or None,
             )
             releases.reserve(connection, made.id, inputs.reserved_ids)
             anchors.store(connection, made.id, self._job, workspace)

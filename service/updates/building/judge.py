@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from spred_reid.catalog.comparisons import Comparison
 from spred_reid.catalog.releases import Release
 from spred_reid.common.progress import Report
 from spred_reid.indexer import images
 from spred_reid.indexer.arrays import Vectors
-from spred_reid.indexer.calibration import Calibration
 from spred_reid.indexer.travel import Link, TravelTimes
 from spred_reid.service.evaluation import (
     camera_checks,
@@ -40,7 +40,7 @@ class Judgement:
     site_scores: dict[str, float]
     camera_scores: dict[str, float]
     query_changes: list[QueryChange]
-    calibration: Calibration | None
+    calibration: dict[str, dict[str, Any]]
     travel: TravelTimes
     camera_checks: dict[int, CameraCheck]
     comparisons: list[Comparison]
@@ -55,7 +55,7 @@ class Judge:
         self._report = report
         self._live = Contestant.of(installation, inputs.live, report) if inputs.live else None
         self._held_out_ids = inputs.evaluation_set.crop_ids
-        self._earlier_travel = _stored_travel(installation, inputs.live)
+        self._earlier_travel = artifacts.travel(installation, inputs.live)
 
     def choose_old_share(self, trials: Mapping[float, Mapping[int, Vectors]]) -> float:
         """Choose a fusion weight from the held-out crops' embeddings under each, usual first."""
@@ -104,7 +104,7 @@ class Judge:
             },
             camera_scores=query_changes.by_camera(results),
             query_changes=query_changes.largest(people.answer(live_vectors), results),
-            calibration=people.calibrate(vectors) if graphs.parity.passed else None,
+            calibration=people.calibrate(vectors) if graphs.parity.passed else {},
             travel=travel,
             camera_checks=self._check_cameras(live) if live else {},
             comparisons=comparisons if graphs.parity.passed else [],
@@ -212,9 +212,3 @@ def _by_times(
     new, old = (model.embed([crop.crop_id for crop in crops]) for model in (candidate, other))
     found = on_time.compare(stretch, travel, new, old, other.id)
     return [found] if found else []
-
-
-def _stored_travel(installation: Installation, release: Release | None) -> TravelTimes:
-    if release and "travel" in release.files:
-        return TravelTimes.from_bytes(artifacts.load(installation, release, "travel"))
-    return TravelTimes({})

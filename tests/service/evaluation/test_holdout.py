@@ -3,6 +3,7 @@ import pytest
 
 from spred_reid.catalog.examples import Example
 from spred_reid.indexer.arrays import unit
+from spred_reid.indexer.context.label_calibration import LabelCalibration
 from spred_reid.service.evaluation.holdout import EvaluationSet
 from support import unit_rows
 
@@ -38,7 +39,9 @@ def test_second_automatic_names_sway_neither_the_threshold_nor_the_score(seed):
         evaluation_set.without_aliases(vectors),
     )
     swayed, right = (
-        p.calibrate(vectors).threshold(0.01, 15_000).score for p in (evaluation_set, truth)
+        LabelCalibration(**fitted).threshold(0.01, 15_000).score
+        for people in (evaluation_set, truth)
+        for fitted in people.calibrate(vectors).values()
     )
 
     assert kept == truth

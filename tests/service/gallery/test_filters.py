@@ -3,9 +3,10 @@
 import pytest
 
 from spred_reid.common.errors import NotFoundError
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from spred_reid.service.operations.move_to_cluster import move
 from spred_reid.service.operations.status import status
 from support import ask, noise, open_installation, put, reopen
@@ -21,7 +22,7 @@ def north(trained):
             installation, {f"{n}.png": noise(n)}, site="north", camera="turnstile", captured_at=time
         )
     put(installation, {"yard.png": noise(9)}, site="north", camera="yard")
-    backfill.catch_up(installation)
+    profiling.catch_up(installation)
     return installation
 
 
@@ -54,7 +55,7 @@ def test_a_date_in_until_covers_its_day_and_the_rest_is_counted(north, person):
     ranking = ask(north, person, cameras=["turnstile"], since="2027-01-31", until="2027-01-31")
     assert {match.file for match in ranking.matches} == {"1.png", "2.png"}
     assert ranking.left_out.model_dump() == {"undated": 1, "other_times": 2}
-    assert (ranking.verdict != "uncalibrated", ranking.reason) == (True, None)
+    assert (ranking.searched, "At 'north' a match cannot" in ranking.reason) == (2, True)
 
 
 def test_milvus_counts_what_was_left_out_alike(north, person, cluster, tmp_path):

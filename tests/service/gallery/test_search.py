@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from spred_reid.common.errors import InvalidInputError, NoReleaseError
+from spred_reid.common.errors import InvalidInputError, NoReleaseError, ReidError
 from spred_reid.indexer.images import decode
 from spred_reid.service.evaluation.test_set import evaluate
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from support import ask, delete_crop, encode, noise, put, rows_of
 
 
@@ -27,7 +28,7 @@ def test_a_gallery_image_finds_itself_however_it_is_saved(trained, street):
     best = [ask(trained, image).matches[0] for image in (data, on_its_side, cmyk)]
 
     assert [match.file for match in best] == [file] * 3
-    assert [match.score for match in best[:2]] == pytest.approx([1, 1], abs=1e-4)
+    assert [match.cosine for match in best[:2]] == pytest.approx([1, 1], abs=1e-4)
 
 
 def test_only_searchable_batches_are_searched(trained, person):
@@ -52,7 +53,7 @@ def test_filters_give_the_best_crops_that_qualify(trained, person):
 def test_several_images_are_averaged(trained, street):
     a, b = ((street / row["file"]).read_bytes() for row in rows_of(street / "gallery.csv")[:2])
     both = search(LiveGallery(trained), Query([("a", a), ("b", b)], k=200), trained).matches
-    scores = {match.crop_id: match.score for match in both}
+    scores = {match.crop_id: match.cosine for match in both}
     first, second = (scores[ask(trained, image).matches[0].crop_id] for image in (a, b))
     assert first == pytest.approx(second, abs=1e-4)
 
@@ -69,7 +70,7 @@ def test_absent_people_get_a_ranking_and_mostly_no_match(retrained, street):
 
 def test_a_stored_crop_finding_itself_is_no_match(retrained):
     (crop_id,) = put(retrained, {"static.png": noise(1)}).crop_ids
-    backfill.catch_up(retrained)
+    profiling.catch_up(retrained)
     ranking = search(LiveGallery(retrained), Query(crop_ids=[crop_id], k=1), retrained)
     assert (ranking.matches[0].crop_id, ranking.verdict) == (crop_id, "no_match")
 
@@ -78,7 +79,7 @@ def test_a_loaded_gallery_follows_uploads_and_deletions(trained, person):
     live, query = LiveGallery(trained), Query([("query", person)])
     before = search(live, query, live.installation)
     (crop_id,) = put(trained, {"new.jpg": person}).crop_ids
-    backfill.catch_up(trained)
+    profiling.catch_up(trained)
     assert search(live, query, live.installation).matches[0].crop_id == crop_id
     delete_crop(trained, crop_id)
     assert search(live, query, live.installation) == before
@@ -91,18 +92,46 @@ def sheet(folder, name, street, rows):
 
 
 def test_evaluate_agrees_with_queries_and_stores_nothing(trained, street):
-    live, precisions = LiveGallery(trained), []
-    for row in rows_of(street / "query.csv"):
-        matches = search(
-            live, Query([("q", (street / row["file"]).read_bytes())], k=200), live.installation
-        ).matches
-        kept = [m for m in matches if (m.identity, m.camera) != (row["identity"], row["camera"])]
-        ranks = np.flatnonzero([m.identity == row["identity"] for m in kept]) + 1
-        precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
+    live = LiveGallery(trained)
+
+    def served(fields):
+        precisions = []
+        for row in rows_of(street / "query.csv"):
+            query = Query([("q", (street / row["file"]).read_bytes())], k=200, **fields(row))
+            matches = search(live, query, trained).matches
+            kept = [
+                m for m in matches if (m.identity, m.camera) != (row["identity"], row["camera"])
+            ]
+            ranks = np.flatnonzero([m.identity == row["identity"] for m in kept]) + 1
+            precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
+        return 100 * np.mean(precisions)
+
     change = trained.database.head()
     result = evaluate(trained, street / "query.csv", street / "gallery.csv")
-    assert result.mean_average_precision == pytest.approx(100 * np.mean(precisions), abs=0.02)
     assert trained.database.head() == change
+    by_cosine, for_a_photo = served(lambda _: {"rerank": False}), served(lambda _: {})
+    with_time = served(lambda row: {"seen_camera": row["camera"], "seen_at": row["captured_at"]})
+    assert result.mean_average_precision == pytest.approx(by_cosine, abs=0.02)
+    assert result.search.mean_average_precision == pytest.approx(for_a_photo, abs=3)
+    assert result.search_with_time.mean_average_precision == pytest.approx(with_time, abs=3)
+    assert by_cosine < for_a_photo < with_time
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"seen_at": "2027-01-04T11:20"}, "Give `seen_camera`"),
+        ({"seen_camera": "stairs", "seen_at": "2027-01-04"}, "time of day"),
+        ({"seen_camera": "hal"}, "Did you mean 'hall'"),
+        ({"seen_camera": "hall"}, "Give `seen_site`"),
+        ({"seen_camera": "hall", "images": (), "crop_ids": [1]}, "brings its own"),
+    ],
+)
+def test_a_place_or_time_that_cannot_be_used_is_refused(trained, person, fields, cause):
+    put(trained, {"a.png": noise(1)}, site="annexe", camera="hall")
+    with pytest.raises(ReidError, match=cause):
+        search(LiveGallery(trained), Query(**{"images": [("q", person)]} | fields), trained)
+    assert ask(trained, person, seen_camera="hall", seen_site="annexe").matches
 
 
 def test_evaluate_counts_the_queries_it_skips(trained, street, tmp_path):

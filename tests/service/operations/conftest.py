@@ -6,7 +6,7 @@ import pytest
 
 from recovery_support import FIRST_FORMAT, hold, opened, run
 from spred_reid.service.access import api_keys
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.operations import backup
 from support import (
     delete_crop,
@@ -26,7 +26,7 @@ def history(tmp_path_factory):
         first, second, _ = put(installation, {f"{n}.png": noise(n) for n in range(3)}).crop_ids
         delete_crop(installation, 40)
         api_keys.create_key(installation, "leaver", "admin")
-        backfill.catch_up(installation)
+        profiling.catch_up(installation)
         backup.backup(installation, folder / "backup.tar")
         api_keys.revoke_key(installation, "leaver")
         hold(installation, first)

@@ -5,7 +5,7 @@ from sqlalchemy import delete
 
 from spred_reid.catalog import tables
 from spred_reid.common.errors import ReidError
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.operations import doctor
 from spred_reid.service.storage import image_store
 from support import ask, noise, problems, put
@@ -17,7 +17,7 @@ def test_a_damaged_image_is_named_passed_over_and_mended_by_sending_it_again(tra
     whole, broken = put(trained, files).crop_ids
     (pack,) = set(trained.blobs.listing()) - before
     trained.blobs.put(pack, harm(trained.blobs.get(pack)))
-    backfill.catch_up(trained)
+    profiling.catch_up(trained)
     assert (ask(trained, noise(1)).matches[0].crop_id, ask(trained, noise(1)).searched) == (
         whole,
         201,
@@ -28,7 +28,7 @@ def test_a_damaged_image_is_named_passed_over_and_mended_by_sending_it_again(tra
     assert (mended, str(broken) in problem) == (False, True)
 
     assert put(trained, files).crop_ids == [whole, broken]
-    backfill.catch_up(trained)
+    profiling.catch_up(trained)
     assert (ask(trained, noise(2)).matches[0].crop_id, problems(trained)) == (broken, [])
 
 

@@ -8,7 +8,8 @@ from spred_reid.common.errors import CancelledError, ConflictError, InvalidInput
 from spred_reid.common.progress import quiet
 from spred_reid.common.times import now
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from spred_reid.service.ingest.batch_writer import Defaults
 from spred_reid.service.ingest.folder_watch import Watcher
 from spred_reid.service.operations import backup

@@ -4,9 +4,10 @@ from spred_reid.catalog import embeddings, releases
 from spred_reid.common.errors import ConflictError, ReidError
 from spred_reid.common.progress import quiet
 from spred_reid.service.crops import batch_admin
-from spred_reid.service.gallery import backfill
+from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
-from spred_reid.service.gallery.search import Query, search
+from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.search import search
 from spred_reid.service.labels import labelling
 from spred_reid.service.operations.status import status
 from spred_reid.service.releases import promotion
@@ -39,7 +40,7 @@ def test_rollback_finds_crops_uploaded_since_and_not_those_deleted(retrained, pe
     deleted = ask(retrained, person).matches[0].crop_id
     delete_crop(retrained, deleted)
     (new,) = put(retrained, {"new.jpg": person}).crop_ids
-    backfill.catch_up(retrained)
+    profiling.catch_up(retrained)
     promotion.rollback(retrained)
     matches = ask(retrained, person, k=1000).matches
     assert (matches[0].crop_id, matches[0].score) == (new, pytest.approx(1, abs=1e-4))

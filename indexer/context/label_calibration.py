@@ -1,4 +1,4 @@
-"""How high a stranger can score, and so where "no match" begins.
+"""Learn from labelled people how high a stranger's cosine can go, at a site that has no times.
 
 A 1% false-match rate over 15,000 crops concerns one pair in 1.5 million, far beyond the pairs
 that a few held-out people make. So the top of the strangers' scores is fitted by a straight line
@@ -13,7 +13,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from spred_reid.indexer.arrays import Floats, Ids, Vectors
+from spred_reid.indexer.arrays import Floats
 from spred_reid.indexer.metrics import LabelledEmbeddings
 
 MIN_PEOPLE = 30  # with fewer, the bound is so high that nearly nobody would match
@@ -32,7 +32,7 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class LabelCalibration:
     """The tail of strangers' scores, as (intercept, slope) for each resampling of the people."""
 
     people: int
@@ -62,16 +62,16 @@ class Calibration:
         return np.array(self.lines).T
 
 
-def calibrate(sites: Sequence[LabelledEmbeddings]) -> Calibration | None:
-    """Fit on pairs of different people within a site; None when the people are too few."""
-    sites = [site for site in sites if len(np.unique(site.person_ids)) > 1]
-    if sum(len(np.unique(site.person_ids)) for site in sites) < MIN_PEOPLE:
+def calibrate(site: LabelledEmbeddings) -> LabelCalibration | None:
+    """Fit on one site's pairs of different people, or return None if the people are too few."""
+    people, numbers = np.unique(site.person_ids, return_inverse=True)
+    if len(people) < MIN_PEOPLE:
         return None
-    scores, pairs = zip(*map(_stranger_pairs, sites), strict=True)
-    order = np.argsort(-np.concatenate(scores))
-    descending = np.arctanh(np.concatenate(scores)[order].clip(-0.9999, 0.9999))
-    people, numbers = np.unique(np.concatenate(pairs)[order], return_inverse=True)
-    first, second = numbers.reshape(-1, 2).T
+    pairs = np.argwhere(numbers[:, None] < numbers)
+    scores = (site.vectors @ site.vectors.T)[*pairs.T]
+    order = np.argsort(-scores)
+    descending = np.arctanh(scores[order].clip(-0.9999, 0.9999))
+    first, second = numbers[pairs[order]].T
     quantiles = [-_NORMAL.inv_cdf(share) for share in _TAIL]
 
     def fit(times_drawn: Floats) -> list[float]:
@@ -81,9 +81,4 @@ def calibrate(sites: Sequence[LabelledEmbeddings]) -> Calibration | None:
         return [float(intercept), max(float(slope), 1e-6)]
 
     draws = np.random.default_rng(0).dirichlet(np.ones(len(people)), _RESAMPLES)
-    return Calibration(len(people), [fit(draw) for draw in draws])
-
-
-def _stranger_pairs(site: LabelledEmbeddings) -> tuple[Vectors, Ids]:
-    rows = np.argwhere(site.person_ids[:, None] < site.person_ids[None, :])
-    return (site.vectors @ site.vectors.T)[rows[:, 0], rows[:, 1]], site.person_ids[rows]
+    return LabelCalibration(len(people), [fit(draw) for draw in draws])
