@@ -20,10 +20,10 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
-    TomlConfigSettingsSource,
 )
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -39,9 +39,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 class Settings(BaseSettings):
     """docs/settings.md describes each one."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="SPRED_", env_ignore_empty=True, toml_file="spred.toml", frozen=True
-    )
+    model_config = SettingsConfigDict(env_prefix="SPRED_", env_ignore_empty=True, frozen=True)
 
     home: Path = Path("spred-data")
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -153,7 +151,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file())
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
@@ -161,8 +159,6 @@ class Settings(BaseSettings):
             return cls(**overrides)
         except SettingsError as error:
             raise InvalidInputError(f"Bad setting: {error}. Write it as JSON.") from error
-        except tomllib.TOMLDecodeError as error:
-            raise InvalidInputError(f"spred.toml is not valid TOML: {error}. Mend it.") from error
         except ValidationError as error:
             faults = (
                 f"SPRED_{fault['loc'][0]}".upper() + f": {fault['msg']}" for fault in error.errors()
@@ -170,3 +166,17 @@ class Settings(BaseSettings):
             raise InvalidInputError(
                 f"Bad setting in the environment or spred.toml. {'; '.join(faults)}."
             ) from error
+
+
+def _read_file() -> dict[str, Any]:
+    path = Path("spred.toml")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except UnicodeDecodeError as error:
+        raise InvalidInputError("spred.toml is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"spred.toml is not valid TOML: {error}. Mend it.") from error
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot read spred.toml: {error.strerror}. Check its permissions."
+        ) from error
