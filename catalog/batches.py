@@ -100,6 +100,12 @@ def find_or_add(connection: Connection, name: str, site: str | None, use: Use | 
     return Batch(*connection.execute(_BATCHES.where(batches.c.id == batch_id)).one())
 
 
+def site_names(connection: Connection) -> list[str]:
+    """Return the names of the caller's sites, oldest first."""
+    query = scope.by_site(connection, select(sites.c.name), sites.c.id)
+    return list(connection.scalars(query.order_by(sites.c.id)))
+
+
 def any_before(connection: Connection, time: datetime) -> bool:
     """Return whether any batch had been made by then."""
     return bool(connection.scalar(select(exists().where(batches.c.created_at < time))))

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, insert, select, update
 from spred_reid.catalog import scope
 from spred_reid.catalog.tables import cameras, crops, sites
 from spred_reid.common.errors import ConflictError, NotFoundError
+from spred_reid.common.names import alike
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,15 @@ def matching(
     connection: Connection, site_names: Collection[str], names: Collection[str]
 ) -> list[int]:
     """Return the ids of the cameras with those sites and names. An empty collection means any."""
-    wanted = {name.casefold() for name in names}
-    return [
-        camera_id
-        for camera_id, site, *own in connection.execute(
-            scope.by_site(connection, _NAMES, cameras.c.site_id)
-        )
-        if (not site_names or site in site_names)
-        and (not names or not wanted.isdisjoint(map(str.casefold, own)))
-    ]
+    rows = connection.execute(scope.by_site(connection, _NAMES, cameras.c.site_id))
+    called = {
+        camera_id: set(map(str.casefold, own))
+        for camera_id, site, *own in rows
+        if not site_names or site in site_names
+    }
+    known = set[str]().union(*called.values())
+    wanted = {found for name in names for found in alike(name.casefold(), known)}
+    return [camera_id for camera_id, own in called.items() if not names or wanted & own]
 
 
 def named(connection: Connection, site_names: Collection[str], names: Collection[str]) -> list[int]:
@@ -79,7 +80,7 @@ def named(connection: Connection, site_names: Collection[str], names: Collection
     query = _NAMES.where(sites.c.name.in_(site_names or visible))
     known = {n.casefold(): n for _, _, *own in connection.execute(query) for n in own}
     for name in names:
-        if name.casefold() not in known:
+        if not alike(name.casefold(), known):
             where = f" at {' or '.join(map(repr, site_names))}" if site_names else ""
             raise _unknown(f"camera {name!r}{where}", name, known.values())
     return matching(connection, site_names, names)

@@ -11,6 +11,7 @@ from spred_reid.catalog.database import PER_STATEMENT
 from spred_reid.catalog.labels import CURRENT
 from spred_reid.catalog.tables import crops, identities, labels, sites, tracks
 from spred_reid.catalog.tracks import track_key
+from spred_reid.common.names import normal
 
 _LABELLED = crops.join(labels, labels.c.id == CURRENT).join(
     identities, identities.c.id == labels.c.identity_id
@@ -88,7 +89,7 @@ def tracks_named(
     """Return the first crop of each track of that name. Names recur, even in one camera."""
     first = func.min(crops.c.id)
     query = select(first).select_from(tracks.join(crops, crops.c.track_id == tracks.c.id))
-    query = query.where(tracks.c.name == name, tracks.c.camera_id.in_(camera_ids))
+    query = query.where(tracks.c.name.in_({name, normal(name)}), tracks.c.camera_id.in_(camera_ids))
     if batch_id is not None:
         query = query.where(tracks.c.batch_id == batch_id)
     return connection.scalars(query.group_by(tracks.c.id).order_by(first)).all()

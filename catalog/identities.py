@@ -14,6 +14,7 @@ from spred_reid.catalog.batches import TRAINABLE
 from spred_reid.catalog.labels import CURRENT, LABELLED
 from spred_reid.catalog.tables import batches, crops, identities, labels, renames, sites
 from spred_reid.common.errors import ConflictError, NotFoundError
+from spred_reid.common.names import alike
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,26 @@ _IN_USE = exists().select_from(LABELLED).where(_ITS)
 
 def get(connection: Connection, site: str, name: str) -> Identity:
     query = scope.by_site(connection, _IDENTITIES, sites.c.id)
-    query = query.where(sites.c.name == site, identities.c.name == name)
-    if row := connection.execute(query).first():
+    query = query.where(sites.c.name == site)
+    if row := connection.execute(query.where(identities.c.name == name)).first():
         return Identity(*row)
-    raise NotFoundError(f"Nobody at {site!r} is called {name!r}. GET /identities lists who is.")
+    everyone = {row[3]: row for row in connection.execute(query)}
+    match alike(name, everyone):
+        case [spelling]:
+            return Identity(*everyone[spelling])
+        case []:
+            raise NotFoundError(
+                f"Nobody at {site!r} is called {name!r}. GET /identities lists who is."
+            )
+        case several:
+            choices = " or ".join(map(ascii, several))
+            raise ConflictError(f"Several names at {site!r} look like {name!r}. Write {choices}.")
+
+
+def names_in_use(connection: Connection) -> list[tuple[str, str]]:
+    """Return the site and the name of everyone who has a crop, oldest first."""
+    query = scope.by_site(connection, _IDENTITIES, sites.c.id).where(_IN_USE)
+    return [(row[2], row[3]) for row in connection.execute(query.order_by(identities.c.id))]
 
 
 def named(connection: Connection, names: Collection[str]) -> list[Identity]:
@@ -132,7 +149,7 @@ def add_unnamed(connection: Connection, site_id: int) -> int:
 
 def rename(connection: Connection, identity: Identity, name: str, author: str) -> None:
     if name != identity.name:
-        _free(connection, identity.site_id, name)
+        _free(connection, identity.site_id, name, but=identity.name)
         _change(connection, identity.id, name=name, automatic=False)
         values = {"identity_id": identity.id, "before": identity.name, "after": name}
         connection.execute(insert(renames).values(**values, author=author))
@@ -160,12 +177,15 @@ def history(connection: Connection, identity: Identity, limit: int) -> list[Chan
     return sorted(changes, key=lambda change: change.at, reverse=True)[:limit]
 
 
-def _free(connection: Connection, site_id: int, name: str) -> None:
+def _free(connection: Connection, site_id: int, name: str, but: str | None = None) -> None:
     """Take a name from an identity that is left with no crops; one that has any keeps it."""
-    if holder := labelling.identity_id(connection, site_id, name):
-        if connection.scalar(select(identities.c.id).where(identities.c.id == holder, _IN_USE)):
-            raise ConflictError(f"Someone is already called {name!r}. Merge, or choose another.")
-        _change(connection, holder, name=f"{name} (former, {holder})")
+    others = {other for other in labelling.names_at(connection, site_id) if other != but}
+    for held in alike(name, others):
+        holder = identities.c.site_id == site_id, identities.c.name == held
+        if connection.scalar(select(identities.c.id).where(*holder, _IN_USE)):
+            raise ConflictError(f"Someone is already called {held!r}. Merge, or choose another.")
+        holder_id = connection.execute(select(identities.c.id).where(*holder)).scalar_one()
+        _change(connection, holder_id, name=f"{held} (former, {holder_id})")
 
 
 def _change(connection: Connection, identity_id: int, **values: object) -> None:

@@ -78,6 +78,12 @@ def identity_id(connection: Connection, site_id: int, name: str) -> int | None:
     return _identity_ids(connection, site_id, [name]).get(name)
 
 
+def names_at(connection: Connection, site_id: int) -> Sequence[str]:
+    """Return the names of a site's identities, oldest first."""
+    query = select(identities.c.name).where(identities.c.site_id == site_id)
+    return connection.scalars(query.order_by(identities.c.id)).all()
+
+
 def add_identities(
     connection: Connection, site_id: int, new: Collection[str], **values: bool
 ) -> None:
@@ -118,8 +124,15 @@ def give(
     for site_id in {track.site_id for track, _ in wanted}:
         named = dict.fromkeys(who for track, who in wanted if who and track.site_id == site_id)
         known = _identity_ids(connection, site_id, list(named))
-        add_identities(connection, site_id, [name for name in named if name not in known])
-        ids |= {(site_id, n): i for n, i in _identity_ids(connection, site_id, list(named)).items()}
+        if unknown := [name for name in named if name not in known]:
+            stored = names_at(connection, site_id)
+            spelled = names.spellings(unknown, stored)
+            taken = set(stored)
+            new = [name for name in dict.fromkeys(spelled.values()) if name not in taken]
+            add_identities(connection, site_id, new)
+            found = _identity_ids(connection, site_id, set(spelled.values()))
+            known |= {name: found[spelling] for name, spelling in spelled.items()}
+        ids |= {(site_id, name): identity for name, identity in known.items()}
     query = select(identities.c.id).where(identities.c.id.in_(ids.values()), identities.c.automatic)
     # An automatic name means no more than the tracks that have it now.
     vouch(connection, automatic := set(connection.scalars(query)))

@@ -3,12 +3,14 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from spred_reid.common.errors import InvalidInputError
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
+# These take no room: the soft hyphen, zero-width spaces and joiners, and marks of direction.
+_INVISIBLE = re.compile("[\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 MAX_LENGTH = 1000
 
 
@@ -22,6 +24,32 @@ def clean(text: str, what: str) -> str:
     if CONTROL.search(name):
         raise InvalidInputError(f"The {what} {name!r} holds a control character. Remove it.")
     return name
+
+
+def normal(name: str) -> str:
+    """Return the form in which names are compared: NFKC, with single spaces and nothing unseen."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", _INVISIBLE.sub("", name))
+    return " ".join(name.split())
+
+
+def alike(name: str, known: Collection[str]) -> list[str]:
+    """Return the name if it is known, and else the known names with its normal form."""
+    wanted = normal(name)
+    return [name] if name in known else [other for other in known if normal(other) == wanted]
+
+
+def spellings(wanted: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Say how to store each name: as the first known one that is alike, or else with plain spaces.
+
+    A known name always stays itself, so names that were once told apart are never merged.
+    """
+    exact = dict.fromkeys(known)
+    first = {normal(name): name for name in reversed(exact)}
+    return {
+        name: name if name in exact else first.setdefault(normal(name), " ".join(name.split()))
+        for name in wanted
+    }
 
 
 def spelled(file: str) -> str:

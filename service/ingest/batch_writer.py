@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from spred_reid.catalog import batches, cameras, crops, labels, packs, statements
 from spred_reid.catalog.batches import DEFAULT_SITE, Batch, Use
 from spred_reid.catalog.crops import NewCrop
-from spred_reid.catalog.passes import TrackName
+from spred_reid.catalog.passes import Pass, Passes, TrackName
 from spred_reid.common import names
 from spred_reid.common.errors import ForbiddenError, InvalidInputError
 from spred_reid.common.times import now, parse_time
@@ -64,11 +64,11 @@ class BatchWriter:
         self._installation, self._defaults = installation, defaults
         name = defaults.batch or f"upload-{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self.name = names.clean(name, "batch name")
-        given = names.clean(defaults.site, "site") if defaults.site else None
         with installation.database.read() as connection:
+            given = _site(connection, defaults.site) if defaults.site else None
             known = batches.find_alike(connection, self.name, given, defaults.use)
             own = list(installation.sites or ())
-            usual = own[0] if len(own) == 1 else names.clean(site or DEFAULT_SITE, "site")
+            usual = own[0] if len(own) == 1 else _site(connection, site or DEFAULT_SITE)
             self.site = known.site if known else given or usual
             if own and self.site not in own:
                 raise ForbiddenError(f"This key is for {', '.join(own)}. Give that as the site.")
@@ -79,6 +79,7 @@ class BatchWriter:
         self._start = parse_time(defaults.captured_at, self._zone) if defaults.captured_at else None
         self._origin = _digest(defaults.origin.resolve()) if defaults.origin else ""
         self._clean, self._rehearsed = lru_cache(4096)(names.clean), set[bytes]()
+        self._passes, self._labelled = Passes(), dict[Pass, tuple[str, str]]()
 
     def read(
         self, entries: Iterable[Entry], rejected: list[RejectedFile]
@@ -92,10 +93,10 @@ class BatchWriter:
             except InvalidInputError as error:
                 rejected.append(RejectedFile(file=_printable(entry.file), reason=_printable(error)))
             if len(arrivals) == _PER_TRANSACTION or size >= packs.MAX_BYTES:
-                yield arrivals
+                yield list(self._agreeing(arrivals, rejected))
                 arrivals, size = [], 0
         if arrivals:
-            yield arrivals
+            yield list(self._agreeing(arrivals, rejected))
 
     def rehearse(self, arrivals: Sequence[Arrival]) -> int:
         """How many would be new."""
@@ -125,6 +126,31 @@ class BatchWriter:
         image_store.sweep(installation, wait=False)
         return self.store(arrivals)
 
+    def _agreeing(
+        self, arrivals: Sequence[Arrival], rejected: list[RejectedFile]
+    ) -> Iterator[Arrival]:
+        """Reject a crop that gives its track a second identity, since a label covers a track."""
+        placed = self._passes.place([seen for a in arrivals if (seen := a.crop.sighting)], now())
+        for arrival in arrivals:
+            crop, _, who = arrival
+            if who and (seen := crop.sighting):
+                first, file = self._labelled.setdefault(placed[seen], (who, crop.file))
+                if names.normal(first) != names.normal(who):
+                    reason = (
+                        f"It is {who!r}, but {file} is {first!r} on the same track "
+                        f"{seen.track.name!r}. Correct one, or give each person a track."
+                    )
+                    rejected.append(RejectedFile(file=crop.file, reason=reason))
+                    continue
+            yield arrival
+
+    def _sender(self, camera: str) -> str:
+        """Return the name under which a camera first came, however it is spelled now."""
+        if (folded := camera.casefold()) not in self._senders:
+            known = [self._senders[name] for name in names.alike(folded, self._senders)]
+            self._senders[folded] = known[0] if known else " ".join(camera.split())
+        return self._senders[folded]
+
     def _label(
         self, connection: Connection, crop_ids: Sequence[int], arrivals: Sequence[Arrival]
     ) -> None:
@@ -144,7 +170,7 @@ class BatchWriter:
     def _arrival(self, entry: Entry) -> Arrival:
         defaults, data = self._defaults, read_image(entry)
         camera = self._clean(entry.camera or defaults.camera or UNKNOWN_CAMERA, "camera")
-        sender = self._senders.setdefault(camera.casefold(), camera)
+        sender = self._sender(camera)
         if sender in self._barred:
             raise InvalidInputError(f"The camera {camera!r} is disabled. Have it enabled.")
         crop = NewCrop.of(
@@ -163,7 +189,8 @@ class BatchWriter:
         if not (name := entry.track or unless_placeholder(self._defaults.track)):
             return None
         source = _digest(entry.recording, self._start) if entry.recording else self._origin
-        return TrackName(self._clean(name, "track"), source, recorded=bool(entry.recording))
+        name = self._clean(names.normal(name), "track")
+        return TrackName(name, source, recorded=bool(entry.recording))
 
     def _time(self, entry: Entry) -> datetime | None:
         if entry.captured_at:
@@ -172,6 +199,11 @@ class BatchWriter:
             return self._start and self._start + timedelta(seconds=entry.seconds_in or 0)
         except OverflowError as error:
             raise InvalidInputError("Its time is out of range. Check the frame rate.") from error
+
+
+def _site(connection: Connection, name: str) -> str:
+    name = names.clean(name, "site")
+    return names.spellings([name], batches.site_names(connection))[name]
 
 
 def _mend(connection: Connection, places: dict[int, packs.Place]) -> None:

@@ -10,7 +10,7 @@ from spred_reid.common.progress import Report, quiet
 from spred_reid.service import device
 from spred_reid.service.access import audit
 from spred_reid.service.gallery.backfill import Backfill
-from spred_reid.service.ingest import track_checks
+from spred_reid.service.ingest import name_checks, track_checks
 from spred_reid.service.installation import Installation
 from spred_reid.service.privacy import ledger
 from spred_reid.service.storage import artifacts, image_store
@@ -40,7 +40,7 @@ def examine(installation: Installation, report: Report = quiet) -> Diagnosis:
     findings = [Finding(problem=fault.problem, mended=False) for fault in faults]
     if not faults:
         stores.open(outdated_too=False)
-        notes = track_checks.suspects(installation)
+        notes = track_checks.suspects(installation) + name_checks.collisions(installation)
         ledger.replay(installation)
         findings += [*_images(installation, report), *_releases(installation, report)]
         findings += _leftovers(installation, delete=all(found.mended for found in findings))
