@@ -4,22 +4,23 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from spred_reid.common.errors import InvalidInputError, NotFoundError
 from spred_reid.formats import archives, folders
-from spred_reid.formats.boxes import annotations, mot
+from spred_reid.formats.boxes import annotations, frames, video
 from spred_reid.formats.boxes.cropping import Recording, cut
-from spred_reid.formats.boxes.frames import VIDEOS, Decode, Stills, Video
 from spred_reid.formats.boxes.regions import MAX_BYTES
+from spred_reid.formats.boxes.stills import Decode
 from spred_reid.formats.files import is_clutter, on_disk, suffix, walk
 from spred_reid.formats.records import Entry, File, Reading, Source, refusal
 from spred_reid.formats.sheets import manifests, sheets
 
 _MANIFEST = re.compile(r"(?P<root>([^/]*/)?)manifest\.(csv|tsv|xlsx|jsonl)", re.IGNORECASE)
 _BOXES = re.compile(r"(?P<root>(.*/)?)(gt/gt\.txt|annotations\.xml)")
-_NOT_FRAMES = {"txt", "ini", "xml", "json", "csv", "md"}
+_FOLDERS = {"cameras": "camera", "identities": "identity", "tracks": "track"}
 _NESTED = refusal("It is an archive inside a folder or an archive. Give it by itself.")
 _UNCUT = refusal("A video needs a tracker's boxes. Give them as its annotations.")
 
@@ -34,6 +35,8 @@ class Given:
     """Whether the user named a camera for crops that have none."""
     manifest: File | None = None
     annotations: File | None = None
+    beside: Sequence[File] = field(default=(), kw_only=True)
+    """Files that lie beside the annotations, and describe them."""
 
     @property
     def required(self) -> list[str]:
@@ -93,17 +96,16 @@ def _choose(
     if given.annotations:
         recording = _recording(files, given.annotations, name, given, opened)
         return cut([recording], reading.per_track, name_cameras=not given.has_camera)
-    if reading.layout in {"cameras", "identities"}:
-        field = "camera" if reading.layout == "cameras" else "identity"
+    if named := _FOLDERS.get(reading.layout):
         reading.refuse_all_but("folders of crops", *usual)
-        return folders.by_folder(files, field, packed=packed)
+        return folders.by_folder(files, named, packed=packed)
     if reading.layout == "market" or (reading.layout == "auto" and folders.is_market(files)):
         reading.refuse_all_but("a data set", "split", *usual)
         return replace(folders.market(files, reading.split), site=name)
     if reading.layout == "auto" and (source := _described(files, name, given, opened, packed)):
         return source
     reading.refuse_all_but("plain images", *usual)
-    return Source.of([Entry(file.name, _reader(file).read) for file in files])
+    return Source.of([Entry(file.name, partial(_read_plain, file)) for file in files])
 
 
 def _described(
@@ -145,24 +147,24 @@ def _recording(
     files: list[File], boxes: File, name: str, given: Given, opened: ExitStack
 ) -> Recording:
     reading = given.reading
-    reading.refuse_all_but("boxes", "per_track", "fps", "identity_field", "encoding")
-    videos = [file for file in files if suffix(file.name) in VIDEOS]
-    stills = [file for file in files if suffix(file.name) not in VIDEOS | _NOT_FRAMES]
-    if not stills and len(videos) != 1:
-        raise InvalidInputError(f"{boxes.name} needs its frames, or one video. Give them with it.")
-    frames = Stills(stills, given.decode) if stills else Video(videos[0], opened)
-    stated = (mot.frame_rate(file) for file in files if file.name.lower().endswith("seqinfo.ini"))
-    digest = hashlib.sha256(frames.digest + boxes.read(MAX_BYTES)).hexdigest()
-    fps = reading.fps or next(stated, None)
-    return Recording(name, annotations.read(boxes, reading), frames, fps, digest)
+    reading.refuse_all_but("boxes", "per_track", "fps", "first_frame", "identity_field", "encoding")
+    data = boxes.read(MAX_BYTES)  # An uploaded zip is closed once it has been unpacked.
+    found = annotations.read(boxes, reading, [*given.beside, *files])
+    fps = reading.fps or found.fps
+    pictures = frames.find(files, found, given.decode, opened, fps)
+    digest = hashlib.sha256(pictures.digest + data).hexdigest()
+    return Recording(name, found, pictures, fps, digest)
 
 
 def _under(root: str, files: Sequence[File]) -> list[File]:
     return [replace(f, name=f.name.removeprefix(root)) for f in files if f.name.startswith(root)]
 
 
-def _reader(file: File) -> File:
-    """One that says why, for a file that is plainly no image."""
-    kind = suffix(file.name)
-    reason = _UNCUT if kind in VIDEOS else _NESTED if kind in archives.SUFFIXES else None
-    return replace(file, read=reason) if reason else file
+def _read_plain(file: File, limit: int) -> bytes:
+    """Read a crop, and say why not if it is plainly something else."""
+    data, kind = file.read(limit), suffix(file.name)
+    if frames.begins_a_picture(data):
+        return data
+    if kind in archives.SUFFIXES:
+        return _NESTED(limit)
+    return _UNCUT(limit) if kind in video.SUFFIXES or video.begins_a_video(data) else data

@@ -27,16 +27,32 @@ _LIST_BYTES = 32 * 2**20
 
 
 def by_folder(files: Sequence[File], field: str, *, packed: bool) -> Source:
-    """The first folder of each path names a `camera` or an `identity`."""
+    """The first folder of each path names a `camera` or an `identity`, and all name a `track`."""
     tops = {file.name.partition("/")[0] for file in files}
-    wrapped = packed and len(tops) == 1 and all(file.name.count("/") > 1 for file in files)
+    nested = len(tops) == 1 and all(file.name.count("/") > 1 for file in files)
     loose = refusal(f"It is in no folder, so it has no {field}. Move it into one.")
     entries = []
     for file in files:
-        name, *inside = file.name.split("/")[wrapped:]
-        camera, identity = (name, None) if field == "camera" else (None, unless_placeholder(name))
-        entries.append(Entry(file.name, file.read if inside else loose, camera, identity=identity))
-    return Source.of(entries, f"a folder for each {field}")
+        *inside, _ = file.name.split("/")[packed and nested :]
+        if not inside:
+            entries.append(Entry(file.name, loose))
+        elif field == "track":
+            track = unless_placeholder(inside[-1]) and "/".join(inside)
+            entries.append(Entry(file.name, file.read, track=track))
+        elif field == "camera":
+            entries.append(Entry(file.name, file.read, inside[0]))
+        else:
+            entries.append(Entry(file.name, file.read, identity=unless_placeholder(inside[0])))
+    source = Source.of(entries, f"a folder for each {field}")
+    people = {entry.identity for entry in entries} - {None}
+    folders = {entry.file.rpartition("/")[0] for entry in entries if entry.identity}
+    if len(people) == 1 < len(folders):
+        source.warnings.append(
+            f"The first folder names the identity, so the crops of {len(folders)} folders are all "
+            f"{people.pop()!r}. If each is a tracker's track, use the layout tracks. If each is a "
+            "person, give the folder that holds them."
+        )
+    return source
 
 
 def is_market(files: Sequence[File]) -> bool:

@@ -7,7 +7,7 @@ from typing import IO, Literal, NamedTuple, Self
 
 from spred_reid.common.errors import InvalidInputError
 
-Layout = Literal["auto", "plain", "cameras", "identities", "market"]
+Layout = Literal["auto", "plain", "cameras", "identities", "tracks", "market"]
 Split = Literal["train", "query", "gallery"]
 DateOrder = Literal["dmy", "mdy"]
 PER_TRACK = 6
@@ -42,6 +42,7 @@ class Reading:
     date_order: DateOrder | None = None
     encoding: str | None = None
     identity_field: str | None = None
+    first_frame: int | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -89,6 +90,8 @@ class Source:
     site: str | None = None
     """For a source whose cameras and people must not mix with others'."""
     names_people: bool = False
+    warnings: list[str] = field(default_factory=list)
+    """What may have been misread. It too is complete once the entries are."""
 
     @classmethod
     def of(cls, entries: Collection[Entry], format: str = "images") -> Self:

@@ -1,5 +1,6 @@
 """The command that stores crops."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -32,7 +33,7 @@ def ingest(
     ] = "auto",
     split: Annotated[Split | None, typer.Option(help="Take only this part of a data set.")] = None,
     annotations: Annotated[
-        Path | None, typer.Option(help="A file of MOT, CVAT or Label Studio boxes to cut out.")
+        Path | None, typer.Option(help="Boxes to cut out, from a tracker, CVAT or Label Studio.")
     ] = None,
     per_track: Annotated[
         int, typer.Option(min=0, help="The boxes to keep of each track. 0 keeps all.")
@@ -42,6 +43,10 @@ def ingest(
     ] = None,
     fps: Annotated[
         float | None, typer.Option(min=0.001, max=10_000, help="A recording's frames per second.")
+    ] = None,
+    first_frame: Annotated[
+        int | None,
+        typer.Option(min=0, max=1, help="The number that the tracker gives the first frame."),
     ] = None,
     date_order: Annotated[
         DateOrder | None,
@@ -53,13 +58,20 @@ def ingest(
         bool, typer.Option("--watch", help="Go on taking a folder's new files.")
     ] = False,
     dry_run: DryRun = False,
+    contact_sheet: Annotated[
+        Path | None,
+        typer.Option(
+            help="Where a dry run writes its JPEG of crops. By default, a temporary file."
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Store crops and make them searchable.
 
     A manifest has the columns file and camera, and may have captured_at, track and identity.
     """
-    from spred_reid.formats import detect, files
+    from spred_reid.formats import detect
+    from spred_reid.formats.boxes.annotations import at as annotations_at
     from spred_reid.service.gallery import profiling
     from spred_reid.service.ingest.batch_writer import Defaults
     from spred_reid.service.ingest.folder_watch import Watcher
@@ -69,7 +81,11 @@ def ingest(
     installation = terminal.open_installation()
     name, origin = (batch, None) if batch else (batch_name_for(path, site), path)
     defaults = Defaults(name, site, use, camera, captured_at, origin=origin)
-    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
+    reading = Reading(
+        layout, split, per_track, fps, date_order, encoding, identity_field, first_frame
+    )
+    if contact_sheet and not dry_run:
+        raise InvalidInputError("Only a dry run writes a contact sheet. Add --dry-run.")
     if watch:
         reading.refuse_all_but("a watched folder", "layout")
         if dry_run or annotations or captured_at:
@@ -79,15 +95,35 @@ def ingest(
         for result in Watcher(installation, path, defaults, layout).forever():
             profiling.catch_up(installation)
             _print(result, json)
-    boxes = files.on_disk(annotations) if annotations else None
-    given = detect.Given(read_frame, reading, bool(camera), annotations=boxes)
+    boxes, beside = annotations_at(annotations) if annotations else (None, [])
+    given = detect.Given(read_frame, reading, bool(camera), annotations=boxes, beside=beside)
     with detect.from_path(path, given) as source, terminal.progress() as report:
         result = ingest(installation, source, defaults, report=report, dry_run=dry_run)
         if not dry_run:
             profiling.catch_up(installation, report)
     _print(result, json)
+    if result.understood and result.understood.sample:
+        written = _write_sheet(result.understood.contact_sheet(), contact_sheet)
+        terminal.err.print(f"Look at the crops in {written}, and then delete it.")
     if not result.accepted + result.duplicates:
         raise typer.Exit(terminal.NOTHING_USABLE)
+
+
+def _write_sheet(jpeg: bytes, path: Path | None) -> Path:
+    """It shows people, so only its owner may read it."""
+    try:
+        if path is None:
+            with tempfile.NamedTemporaryFile(
+                prefix="contact-sheet-", suffix=".jpg", delete=False
+            ) as made:
+                path = Path(made.name)
+        path.touch(mode=0o600)
+        path.write_bytes(jpeg)
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot write {path}: {error.strerror}. Give another --contact-sheet."
+        ) from error
+    return path
 
 
 def _print(result: Ingested, json: bool) -> None:
@@ -101,10 +137,14 @@ def _print(result: Ingested, json: bool) -> None:
         out.print(f"Rejected {rejected.file!r}: {rejected.reason}")
     for reason, count in result.left_out.items():
         out.print(f"Left out {count}: {reason}.")
+    for warning in result.warnings:
+        out.print(f"Warning: {warning}")
     if seen := result.understood:
         cameras = ", ".join(f"{name} ({count})" for name, count in sorted(seen.cameras.items()))
         times = f", from {seen.first_at} to {seen.last_at}" if seen.first_at else ", undated"
         out.print(f"Read as {seen.format}, for the site {seen.site}. Cameras: {cameras or 'none'}.")
+        if seen.typical_size:
+            out.print("A typical crop is {} x {} pixels.".format(*seen.typical_size))
         out.print(f"{seen.tracks} tracks and {seen.identities} identities{times}. It begins:")
         columns = ["file", "camera", "captured_at", "track", "identity"]
         terminal.print_table(columns, [[getattr(row, c) for c in columns] for row in seen.sample])

@@ -45,6 +45,8 @@ def import_labels(
         if result.understood:
             rows = [(row.row, row.crop_id, row.identity) for row in result.understood]
             terminal.print_table(["row", "crop", "identity"], rows)
+        if result.skipped:
+            out.print(f"Passed over {result.skipped} rows that give no identity.")
         stored = " Nothing was stored." if dry_run else ""
         out.print(f"{result.accepted} labels accepted, {len(result.rejected)} rejected.{stored}")
     if not result.accepted:

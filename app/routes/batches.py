@@ -51,13 +51,16 @@ def upload(
     split: Annotated[Split | None, Form()] = None,
     per_track: Annotated[int, Form(ge=0)] = PER_TRACK,
     fps: Annotated[float | None, Form(ge=0.001, le=10_000)] = None,
+    first_frame: Annotated[int | None, Form(ge=0, le=1)] = None,
     date_order: Annotated[DateOrder | None, Form()] = None,
     encoding: Text = None,
     identity_field: Text = None,
     dry_run: Annotated[bool, Form()] = False,
 ) -> ingest.Ingested:
     """Store crops, which become searchable moments later. Reusing a batch's name adds to it."""
-    reading = Reading(layout, split, per_track, fps, date_order, encoding, identity_field)
+    reading = Reading(
+        layout, split, per_track, fps, date_order, encoding, identity_field, first_frame
+    )
     described = (as_file(file) if file else None for file in (manifest, annotations))
     given = detect.Given(image_store.read_frame, reading, bool(camera), *described)
     times = captured_at or [""]

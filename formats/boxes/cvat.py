@@ -1,17 +1,27 @@
-"""CVAT XML 1.1, for images and for video. Its <meta>, which names the task's owner, is not read."""
+"""CVAT XML 1.1, for images and for video. Of its <meta>, only what describes the frames is read."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
 from spred_reid.common.errors import InvalidInputError
-from spred_reid.formats.boxes.regions import Annotations, Box, Region, identity_field, number
+from spred_reid.formats.boxes.regions import (
+    Annotations,
+    Box,
+    Region,
+    Task,
+    cvat_frame,
+    identity_field,
+    is_person,
+    not_people,
+    number,
+)
 from spred_reid.formats.sheets.cells import unless_placeholder
 
 _UNSET = {"", "__undefined__"}
-_PEOPLE = {"person", "pedestrian", "people", "human"}
 _LABEL = "label"
 
 
@@ -28,13 +38,16 @@ def read(name: str, data: bytes, wanted: str | None, *, naming: bool) -> Annotat
     if wanted == _LABEL or (naming and not fields):
         fields.add(_LABEL)
     field = identity_field(fields, wanted, needed=naming)
-    labels = {shape.get(_LABEL, owner.get(_LABEL, "")).lower() for owner, shape in shapes}
-    if field == _LABEL and not wanted and (len(labels) < 2 or labels & _PEOPLE):
+    labels = {shape.get(_LABEL, owner.get(_LABEL, "")) for owner, shape in shapes}
+    classes = len(labels) < 2 or any(map(is_person, labels))
+    if field == _LABEL and not wanted and classes:
         raise InvalidInputError(
             f"{name} has classes but no identities. Add an `identity` attribute."
         )
 
-    regions, left_out = [], Counter[str]()
+    regions, left_out, warnings = [], Counter[str](), list[str]()
+    others = set() if field == _LABEL else not_people(labels, warnings)
+    video_size = _size(root.findtext("meta//original_size/" + s) for s in ("width", "height"))
     for row, (owner, shape) in enumerate(shapes, start=1):
         label = shape.get(_LABEL, owner.get(_LABEL, ""))
         said = {_LABEL: label} | {a.get("name", ""): a.text or "" for a in shape.iter("attribute")}
@@ -44,11 +57,39 @@ def read(name: str, data: bytes, wanted: str | None, *, naming: bool) -> Annotat
             left_out["marked outside"] += 1
         elif shape.tag not in {"box", "tag"} or (shape.tag == "tag" and not identity):
             left_out["not boxes"] += 1
-        elif shape.tag == "box" and labels & _PEOPLE and label.lower() not in _PEOPLE:
+        elif shape.tag == "box" and label in others:
             left_out["not people"] += 1
         else:
-            regions.append(_region(row, owner, shape, identity))
-    return Annotations("CVAT", regions, left_out)
+            size = _size(map(owner.get, ("width", "height"))) or video_size
+            regions.append(_region(row, owner, shape, identity)._replace(size=size))
+    tasks = len(root.findall("meta/project/tasks/task"))
+    tasks = max(tasks, len({owner.get("task_id") for owner, _ in shapes}))
+    if tasks > 1 and not naming and any(isinstance(region.picture, int) for region in regions):
+        raise InvalidInputError(
+            f"{name} is of a project with {tasks} tasks, each with its own frames. Export one task."
+        )
+    return Annotations("CVAT", regions, left_out, warnings, task=_task(root))
+
+
+def _task(root: Element) -> Task:
+    def stated(tag: str, before: str = "") -> int | None:
+        texts = (root.findtext(f"meta/{of}/{tag}") for of in ("job", "task", "project/tasks/task"))
+        found = re.fullmatch(rf"\s*{before}([0-9]{{1,9}})\s*", next(filter(None, texts), ""))
+        return int(found[1]) if found else None
+
+    start, step = stated("start_frame") or 0, stated("frame_filter", r"step\s*=\s*") or 1
+    size, stop = stated("size"), stated("stop_frame")
+    end = start + size * step if size else None if stop is None else stop + 1
+    of_pictures = root.findtext("meta//mode", "").strip() == "annotation"
+    return Task(range(start, end, step) if end else None, of_pictures)
+
+
+def _size(sides: Iterable[str | None]) -> tuple[float, float] | None:
+    try:
+        width, height = map(number, sides)
+    except ValueError:
+        return None
+    return (width, height) if min(width, height) >= 1 else None
 
 
 def _shapes(root: Element) -> Iterator[tuple[Element, Element]]:
@@ -56,7 +97,7 @@ def _shapes(root: Element) -> Iterator[tuple[Element, Element]]:
 
 
 def _region(row: int, owner: Element, shape: Element, identity: str | None) -> Region:
-    picture: str | int = owner.get("name", "")
+    picture = cvat_frame(name := owner.get("name", "")) or name
     try:
         if owner.tag == "track":
             picture = int(number(shape.get("frame"))) + 1

@@ -9,7 +9,15 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from spred_reid.common.errors import InvalidInputError
-from spred_reid.formats.boxes.regions import Annotations, Box, Region, identity_field, number
+from spred_reid.formats.boxes.regions import (
+    FORMATS,
+    Annotations,
+    Box,
+    Region,
+    identity_field,
+    not_people,
+    number,
+)
 from spred_reid.formats.sheets.cells import PLACEHOLDERS
 from spred_reid.formats.sheets.sheets import decode
 
@@ -30,6 +38,7 @@ class _Value(BaseModel):
 
 class _Result(BaseModel):
     id: str | None = None
+    type: str = ""
     from_name: str = ""
     original_width: float | None = None
     original_height: float | None = None
@@ -56,32 +65,56 @@ def read(name: str, data: bytes, wanted: str | None, *, naming: bool) -> Annotat
         fault = error.errors()[0] if isinstance(error, ValidationError) else None
         cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault else error
         raise InvalidInputError(
-            f"{name} is not a Label Studio export ({cause}). Export as JSON, not JSON-MIN."
+            f"{name} is not a Label Studio export ({cause}). If it is from there, export as "
+            f"JSON, not JSON-MIN. {FORMATS}"
         ) from error
     done = [[a.result for a in task.annotations if not a.was_cancelled] for task in tasks]
     results = [result for some in done for annotation in some for result in annotation]
+    if any(result.type.startswith("video") for result in results):
+        raise InvalidInputError(
+            f"{name} is Label Studio's export of a video, which is not read. Convert it. {FORMATS}"
+        )
     fields = {r.from_name for r in results if r.value.words or r.from_name == wanted}
     field = identity_field(fields, wanted, needed=naming) if results else None
 
-    regions, left_out = [], Counter[str]()
+    regions, left_out, warnings = [], Counter[str](), list[str]()
+    classes = [result for result in results if result.from_name != field]
+    others = not_people((label for r in classes for label in r.value.labels), warnings)
     for row, (task, annotations) in enumerate(zip(tasks, done, strict=True), start=1):
         batch = task.data.get("batch")
         blank = Region(row, "", batch=batch if isinstance(batch, str) else None)
         try:
             blank = blank._replace(picture=_picture(task))
-            opinions = [found for results in annotations if (found := _regions(results, field))]
-            if len({tuple(sorted(who or "" for _, who in found)) for found in opinions}) > 1:
+            people = [_without(others, results, field) for results in annotations]
+            opinions = [found for kept, _ in people if (found := _regions(kept, field, blank))]
+            if len({tuple(sorted(r.identity or "" for r in found)) for found in opinions}) > 1:
                 raise ValueError("its annotations disagree")
         except ValueError as error:
             regions.append(
                 blank._replace(fault=f"Cannot use it: {error}. Mend it in Label Studio.")
             )
             continue
+        if dropped := people[-1][1] if people else 0:
+            left_out["not people"] += dropped
         if opinions:
-            regions += [blank._replace(box=box, identity=who) for box, who in opinions[-1]]
-        else:
+            regions += opinions[-1]
+        elif not dropped:
             left_out["not annotated"] += 1
-    return Annotations("Label Studio", regions, left_out)
+    return Annotations("Label Studio", regions, left_out, warnings)
+
+
+def _without(
+    others: set[str], results: list[_Result], field: str | None
+) -> tuple[list[_Result], int]:
+    """Drop all that describes a box with only such labels, and count those boxes."""
+    labels: dict[str | int, set[str]] = defaultdict(set)
+    keys = [result.id or place for place, result in enumerate(results)]
+    for key, result in zip(keys, results, strict=True):
+        labels[key].update(result.value.labels if result.from_name != field else ())
+    unwanted = {key for key, own in labels.items() if own and own <= others}
+    kept = [result for key, result in zip(keys, results, strict=True) if key not in unwanted]
+    # A name for the whole picture must not make a crop of it, once its only box has gone.
+    return kept if not unwanted or any(r.value.x is not None for r in kept) else [], len(unwanted)
 
 
 def _picture(task: _Task) -> str:
@@ -102,23 +135,25 @@ def _picture(task: _Task) -> str:
     return path.lstrip("/")
 
 
-def _regions(results: list[_Result], field: str | None) -> list[tuple[Box | None, str | None]]:
+def _regions(results: list[_Result], field: str | None, blank: Region) -> list[Region]:
     """Results that share an id describe one box. A picture's name holds for its only box."""
     boxes = {}
     names: dict[str | None, set[str]] = defaultdict(set)
     for result in results:
         value = result.value
         key = None if value.x is None else result.id or ""
-        if value.x is not None and value.width is not None:
+        if value.width is not None:
+            if value.x is None:
+                raise ValueError("a box has no x")
             if value.rotation:
                 raise ValueError("a box is rotated")
-            across, down = (
-                number(side) / 100 for side in (result.original_width, result.original_height)
-            )
+            width, height = number(result.original_width), number(result.original_height)
+            across, down = width / 100, height / 100
             left, top = number(value.x) * across, number(value.y) * down
-            boxes[key] = Box(
+            box = Box(
                 left, top, left + number(value.width) * across, top + number(value.height) * down
             )
+            boxes[key] = blank._replace(box=box, size=(width, height))
         if result.from_name == field:
             words = [value.words] if isinstance(value.words, str) else value.words or value.labels
             names[key] |= {word.strip() for word in words} - {"", *PLACEHOLDERS}
@@ -127,5 +162,5 @@ def _regions(results: list[_Result], field: str | None) -> list[tuple[Box | None
     if any(len(found) > 1 for found in names.values()):
         raise ValueError("it gives one person two names")
     if boxes:
-        return [(box, next(iter(names[key]), None)) for key, box in boxes.items()]
-    return [(None, who) for who in names[None]]
+        return [box._replace(identity=next(iter(names[key]), None)) for key, box in boxes.items()]
+    return [blank._replace(identity=who) for who in names[None]]

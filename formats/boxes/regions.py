@@ -1,15 +1,23 @@
 """Boxes that a tracker or an annotator drew, and choosing the few of each track worth keeping."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import NamedTuple
 
+from spred_reid.common import names
 from spred_reid.common.errors import InvalidInputError
 from spred_reid.formats.sheets.cells import column
 
 MAX_BYTES = 64 * 2**20
+FORMATS = (
+    "These are read: MOT Challenge lines (frame, id, left, top, width, height), a table whose "
+    "header names a frame, an id and a box, CVAT's XML or MOT export, and Label Studio's JSON "
+    "export of pictures."
+)
+_PEOPLE = {"person", "persons", "pedestrian", "pedestrians", "people", "human"}
 _FARTHEST = 10**7
 _CROWD = 300  # boxes in a frame, beyond which their overlaps are not worked out
 
@@ -44,6 +52,17 @@ class Region(NamedTuple):
     clarity: float = 1
     fault: str | None = None
     batch: str | None = None
+    size: tuple[float, float] | None = None
+    """The width and height of the picture that the box was drawn on, if its file says."""
+
+
+class Task(NamedTuple):
+    """What a CVAT export says of the frames that it numbers."""
+
+    frames: range | None
+    """Their numbers, counted from 0."""
+    of_pictures: bool
+    """Whether the task was made of pictures, and not of a video."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,9 @@ class Annotations:
     format: str
     regions: list[Region]
     left_out: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    fps: float | None = None
+    task: Task | None = None
 
 
 def number(text: object) -> float:
@@ -58,6 +80,29 @@ def number(text: object) -> float:
     if not isfinite(value := float(str(text))) or abs(value) > _FARTHEST:
         raise ValueError(f"{text} is out of range")
     return value
+
+
+def cvat_frame(name: str) -> int | None:
+    """Return the number, counted from 1, of the video's frame to which CVAT gives that name."""
+    found = re.fullmatch(r"frame_([0-9]{6,18})", name)
+    return int(found[1]) + 1 if found else None
+
+
+def is_person(label: str) -> bool:
+    return re.sub(r"\W", "", names.normal(label)).casefold() in _PEOPLE
+
+
+def not_people(labels: Iterable[str], warnings: list[str]) -> set[str]:
+    """Return the labels to leave out. If none is known to mean a person, warn and keep them all."""
+    labels = set(labels) - {""}
+    others = {label for label in labels if not is_person(label)}
+    if labels and others == labels:
+        warnings.append(
+            f"No label is person or pedestrian, so all were kept: {', '.join(sorted(labels)[:10])}."
+            " If some are not people, call those that are person."
+        )
+        return set()
+    return others
 
 
 def identity_field(fields: Iterable[str], wanted: str | None, *, needed: bool) -> str | None:

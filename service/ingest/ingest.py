@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from spred_reid.catalog import journal
 from spred_reid.common.errors import InvalidInputError
@@ -21,6 +21,8 @@ class Ingested(BaseModel):
     rejected: list[RejectedFile] = []
     left_out: dict[str, int] = {}
     """How many things were passed over on purpose, and why."""
+    warnings: list[str] = Field([], exclude_if=lambda found: not found)
+    """What may have been misread, where the files cannot settle it."""
     crop_ids: list[int] = []
     """Of the accepted and the duplicates, in the order given."""
     understood: Preview | None = None
@@ -59,7 +61,7 @@ def ingest(
             continue
         if result.understood:
             new = writer.rehearse(arrivals)
-            result.understood.note([(crop, identity) for crop, _, identity in arrivals])
+            result.understood.note(arrivals)
         else:
             crop_ids, new = writer.store(arrivals)
             result.crop_ids += crop_ids
@@ -67,7 +69,7 @@ def ingest(
         result.duplicates += len(arrivals) - new
         meter.advance(result.accepted + result.duplicates + len(result.rejected) - meter.done)
     meter.advance(meter.total - meter.done)
-    result.left_out = dict(source.left_out)
+    result.left_out, result.warnings = dict(source.left_out), list(dict.fromkeys(source.warnings))
     return result
 
 

@@ -49,6 +49,8 @@ class Understood(BaseModel):
 class Labelled(BaseModel):
     accepted: int
     rejected: list[RejectedRow]
+    skipped: int = Field(0, exclude_if=lambda count: not count)
+    """How many of a file's rows gave no identity."""
     understood: list[Understood] | None = Field(None, exclude_if=lambda value: value is None)
     """From a dry run, the first few."""
 
@@ -99,6 +101,7 @@ def import_labels(
             accepted += _record(installation, resolved, reasons)
         meter.advance(len(chunk))
     result = outcome(accepted, reasons)
+    result.skipped = len(rows) - accepted - len(reasons)
     result.understood = sample[:_SAMPLE] if dry_run else None
     return result
 

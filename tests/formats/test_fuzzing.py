@@ -45,6 +45,7 @@ DESCRIPTIONS = {
         [["file", "camera", "identity"], ["1.png", 1.5, (7, "000")], ["2.png", 2, "=A1"]]
     ),
     "mot": samples.mot("1,1,0.5", frames=2),
+    "table": b"frame;id;x1;y1;x2;y2;label\n1;1;1,5;4;21;45;person\n2;1;3;4;23;45;person",
     "cvat": cvat(
         f'<track id="0">{cvat_box("a", frame=1)}</track><image name="1.png">{cvat_box("b")}</image>'
     ),
@@ -98,7 +99,7 @@ def test_ingesting_with_a_damaged_description(empty, kind):
     survives(attempt, DESCRIPTIONS[kind])
 
 
-@pytest.mark.parametrize("kind", sorted(DESCRIPTIONS.keys() - {"mot"}))
+@pytest.mark.parametrize("kind", sorted(DESCRIPTIONS.keys() - {"mot", "table"}))
 def test_importing_damaged_labels(empty, kind):
     put(empty, FRAMES)
     survives(lambda data: load_labels(empty, data, dry_run=True), DESCRIPTIONS[kind])

@@ -10,6 +10,7 @@ OPTIONS = {
     "split": "train",
     "per_track": 2,
     "fps": 25,
+    "first_frame": 1,
     "date_order": "dmy",
     "encoding": "cp1251",
     "identity_field": "who",
@@ -17,7 +18,11 @@ OPTIONS = {
 INPUTS = {
     "plain images": ("hall/a.png", {}, {"layout"}),
     "a manifest": ("a.png", {"manifest": b"file\na.png\n"}, {"date_order", "encoding"}),
-    "boxes": ("1.png", {"annotations": b"1,1,0,0,8,16\n"}, {"per_track", "fps", "encoding"}),
+    "boxes": (
+        "1.png",
+        {"annotations": b"1,1,0,0,8,16\n"},
+        {"per_track", "fps", "first_frame", "encoding"},
+    ),
 }
 
 
