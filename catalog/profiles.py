@@ -1,6 +1,6 @@
 """What each release has learned about searching each site, and which crops to learn it from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -62,14 +62,14 @@ def removed_since(connection: Connection, change: int) -> int:
 
 def newest_tracks(
     connection: Connection, release_id: int, camera_id: int, most: int
-) -> Sequence[int]:
-    """Return the keys of a camera's newest searchable tracks."""
-    key = track_key(crops).label("key")
-    query = (
-        select(key)
-        .join_from(crops, embeddings)
-        .where(crops.c.camera_id == camera_id, embeddings.c.release_id == release_id)
-        .group_by("key")
-        .order_by(func.max(crops.c.captured_at).desc().nulls_last(), func.max(crops.c.id).desc())
+) -> list[tuple[int, int]]:
+    """Return the track key and the id of each crop of a camera's newest searchable tracks."""
+    key = track_key(crops)
+    searchable = select(key).join_from(crops, embeddings)
+    searchable = searchable.where(
+        crops.c.camera_id == camera_id, embeddings.c.release_id == release_id
     )
-    return connection.scalars(query.limit(most)).all()
+    last = func.max(crops.c.captured_at).desc().nulls_last(), func.max(crops.c.id).desc()
+    newest = searchable.group_by(key).order_by(*last).limit(most).correlate(None)
+    query = searchable.add_columns(crops.c.id).where(key.in_(newest))
+    return [(track, crop_id) for track, crop_id in connection.execute(query)]

@@ -18,7 +18,8 @@ from spred_reid.indexer.context.profile import Profile
 from spred_reid.indexer.context.scoring import NOWHERE, Scoring, Subject
 from spred_reid.indexer.context.sightings import Sightings
 from spred_reid.indexer.context.standing import Standings
-from spred_reid.indexer.index import Filter, Index, Rows
+from spred_reid.indexer.index import EVERYTHING, Index, Rows
+from spred_reid.indexer.indexes.local import LocalIndex
 from spred_reid.indexer.travel import TrackTimes, TravelTimes
 
 _FEWEST_PROBES, _LEAST_GALLERY = 200, 0.5
@@ -26,7 +27,6 @@ _VISIT = 600  # seconds either side of a sighting, within which its person is ta
 _TAIL = 0.05
 _SURE, _INTERVAL = 1.28, 1.64  # standard errors, for 90% on one side and on both
 _RETURNED = (0.71, 0.78)  # by looks, and with time, which a return seldom fits
-_CLEAR_OF_STRANGERS = 2
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,21 @@ class TimeCalibration:
     by_looks: Tail
     with_time: Tail
     crops: int
-    """How many the site had. A search among more meets more strangers."""
+    """How many the probes searched. A search among more meets more strangers."""
 
 
 def calibrate(
-    index: Index, site: Filter, profile: Profile, cohort: Rows, meter: Meter
+    frames: Rows, crops: int, profile: Profile, cohort: Rows, meter: Meter
 ) -> TimeCalibration | None:
-    """Probe with the cohort's crops. Return None if times cannot tell who is absent here."""
+    """Search a sample's frames, which stand for that many crops, with each crop of the cohort.
+
+    Return None if times cannot tell who is absent at this site.
+    """
     if not profile.travel.links or len(cohort) < _FEWEST_PROBES:
         return None
-    found = np.array(list(_probe(index, site, profile, cohort, meter)))
+    index = LocalIndex(frames.vectors.shape[1])
+    index.add([frames])
+    found = np.array(list(_probe(index, profile, cohort, meter)))
     if len(found) < _FEWEST_PROBES:
         return None
     gallery_shares, by_looks, with_time, near, far = found.T
@@ -76,7 +81,6 @@ def calibrate(
         Tail.fit(standings[_stayed_away(near, far, share)], float(gallery_shares.mean()))
         for standings, share in zip((by_looks, with_time), _RETURNED, strict=True)
     )
-    crops = index.search(cohort.vectors[0].astype(np.float32), 1, site).searched
     return TimeCalibration(next(tails), next(tails), crops)
 
 
@@ -89,12 +93,10 @@ def _stayed_away(near: Floats, far: Floats, share: float) -> Mask:
     """
     lower, middle = np.quantile(far, [0.25, 0.5])
     cut = share * np.median(near)
-    return np.asarray((far <= cut) | (cut < middle + _CLEAR_OF_STRANGERS * (middle - lower)))
+    return np.asarray((far <= cut) | (cut < 2 * middle - lower))
 
 
-def _probe(
-    index: Index, site: Filter, profile: Profile, cohort: Rows, meter: Meter
-) -> Iterator[list[float]]:
+def _probe(index: Index, profile: Profile, cohort: Rows, meter: Meter) -> Iterator[list[float]]:
     """Give for each probe its share of the gallery, its two standings, and its two best scores."""
     vectors, space, travel = cohort.vectors.astype(np.float32), profile.space, profile.travel
     whitened = space.whiten(space.centre(vectors, cohort.camera_ids))
@@ -106,7 +108,7 @@ def _probe(
         if others.mean() < _LEAST_GALLERY or not len(other_times):
             continue
         subject = Subject(vectors[row], seen[row], right=cohort[row])
-        near = nearby.nearest(index, subject.vector, site)[1]
+        near = nearby.nearest(index, subject.vector, EVERYTHING)[1]
         sightings = Sightings.of(nearby.with_their_tracks(index, near), space)
         if not (far := _far_from(subject.seen, sightings.times, travel)).any():
             continue

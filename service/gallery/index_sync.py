@@ -51,9 +51,6 @@ class SharedIndexSync(IndexSync):
                 self._record(0)  # so that a kill from here on starts again
                 milvus.create(self._name, dimensions)
                 self._apply(0, database.head().change)
-            elif not self._applied():  # It is unfinished, or older than its catalogue.
-                milvus.drop(self._name)
-                return
         index.load()
 
     def follow(self, after: int, through: int) -> None:
@@ -66,9 +63,7 @@ class SharedIndexSync(IndexSync):
     def _behind(self, through: int) -> bool:
         with self._database.read() as connection:
             after = embeddings.indexed_change(connection, self._release_id)
-            return after > 0 and embeddings.changed_between(
-                connection, self._release_id, after, through
-            )
+            return embeddings.changed_between(connection, self._release_id, after, through)
 
     def _apply(self, after: int, through: int) -> None:
         super().follow(after, through)
@@ -100,7 +95,13 @@ def sync_shared(installation: Installation) -> None:
     """Bring every release's Milvus collection up to date, even one that no server is using."""
     if milvus := installation.milvus:
         database, change = installation.database, installation.database.head().change
-        for release_id in _shared(milvus, database).values():
+        for name, release_id in _shared(milvus, database).items():
+            with database.lock(name), database.read() as connection:
+                if not embeddings.indexed_change(connection, release_id):
+                    milvus.drop(
+                        name
+                    )  # It is unfinished or outdated, and its next user rebuilds it.
+                    continue
             SharedIndexSync(database, release_id, milvus, None).follow(0, change)
 
 

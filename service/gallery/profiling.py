@@ -1,32 +1,29 @@
 """Keep each site's search profile and verdict fitted to the crops that the site has now."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
-from functools import cache, partial, reduce
-from itertools import batched
-from operator import or_
+from itertools import chain
 
 import numpy as np
 from sqlalchemy import Connection
 
-from spred_reid.catalog import cameras, profiles, releases
+from spred_reid.catalog import cameras, embeddings, profiles, releases
 from spred_reid.catalog.profiles import Fitted
 from spred_reid.catalog.releases import Release
 from spred_reid.common.progress import Meter, Report, quiet
 from spred_reid.common.times import now
 from spred_reid.indexer.context import time_calibration
 from spred_reid.indexer.context.profile import Profile
-from spred_reid.indexer.index import Filter, Index, Rows
+from spred_reid.indexer.index import Rows, spread_over
 from spred_reid.service.gallery.backfill import Backfill
-from spred_reid.service.gallery.live import Gallery
 from spred_reid.service.installation import Installation
 from spred_reid.service.storage import artifacts
 
 _TURNOVER = 0.2  # the share of a site's crops that may come or go before it is fitted again
 _MOST_AGE = timedelta(hours=12)
 _TRACKS, _TRACKS_PER_CAMERA = 20_000, (200, 2000)
-_FRAMES, _TRACKS_AT_ONCE = 6, 500
+_FRAMES = 8
 _COHORT = 2000
 
 
@@ -39,22 +36,18 @@ def catch_up(installation: Installation, report: Report = quiet) -> None:
         if live is None or live.id == done:
             return
         Backfill(installation, live).run(report)
-        refresh(installation, live, cache(partial(_load_index, installation, live.id)), report)
+        refresh(installation, live, report)
         done = live.id
 
 
 def refresh(
     installation: Installation,
     release: Release,
-    index: Callable[[], Index],
     report: Report = quiet,
     *,
     every_site: bool = False,
 ) -> None:
-    """Fit the sites that have changed enough since their last fit.
-
-    `index` gives the release's index, up to date. It is not called unless there is work to do.
-    """
+    """Fit the sites that have changed enough since their last fit."""
     database = installation.database
     with database.lock(f"profiles-{release.id % 8}"):
         change = database.head().change
@@ -66,7 +59,7 @@ def refresh(
                 if every_site or _is_due(connection, release.id, site, fitted.get(site))
             }
         for site, camera_ids in due.items():
-            values = _fit(installation, release, index(), camera_ids, report)
+            values = _fit(installation, release, site, camera_ids, report)
             with database.write() as connection:
                 profiles.replace(connection, release.id, site, change=change, **values)
 
@@ -82,26 +75,27 @@ def _is_due(connection: Connection, release_id: int, site: str, fitted: Fitted |
 def _fit(
     installation: Installation,
     release: Release,
-    index: Index,
+    site: str,
     camera_ids: Sequence[int],
     report: Report,
 ) -> dict[str, object]:
     most = int(np.clip(_TRACKS // len(camera_ids), *_TRACKS_PER_CAMERA))
     with installation.database.read() as connection:
-        keys = [
-            k for i in camera_ids for k in profiles.newest_tracks(connection, release.id, i, most)
-        ]
-    parts = [index.frames(np.array(part), _FRAMES) for part in batched(keys, _TRACKS_AT_ONCE)]
-    if not any(parts):
-        return {"crops": 0, "cohort": []}
-    frames, site = reduce(or_, parts), Filter(camera_ids)
-    profile = Profile.fit(frames, artifacts.travel(installation, release))
+        crops = profiles.added_since(connection, release.id, site, 0)
+        newest = (profiles.newest_tracks(connection, release.id, i, most) for i in camera_ids)
+        keys, crop_ids = np.array(sorted(chain(*newest)), np.int64).reshape(-1, 2).T
+        _, starts, lengths = np.unique(keys, return_index=True, return_counts=True)
+        thinned = crop_ids[spread_over(starts, starts + lengths, _FRAMES)]
+        block = embeddings.of_crops(connection, release.id, thinned.tolist())
+    frames = Rows(*block) if block else None
+    if not (frames and (profile := Profile.fit(frames, artifacts.travel(installation, release)))):
+        return {"crops": crops, "cohort": []}
     cohort = _one_of_some_tracks(frames)
     meter = Meter(report, "Calibrating the verdict", len(cohort))
-    calibration = profile and time_calibration.calibrate(index, site, profile, cohort, meter)
+    calibration = time_calibration.calibrate(frames, len(crop_ids), profile, cohort, meter)
     return {
-        "crops": index.search(frames.vectors[0].astype(np.float32), 1, site).searched,
-        "arrays": profile and profile.to_bytes(),
+        "crops": crops,
+        "arrays": profile.to_bytes(),
         "cohort": cohort.crop_ids.tolist() if calibration else [],
         "calibration": calibration and asdict(calibration),
     }
@@ -111,7 +105,3 @@ def _one_of_some_tracks(frames: Rows) -> Rows:
     frames = frames[np.random.default_rng(0).permutation(len(frames))]
     firsts = np.unique(frames.track_keys, return_index=True)[1]
     return frames[np.random.default_rng(0).permutation(firsts)[:_COHORT]]
-
-
-def _load_index(installation: Installation, release_id: int) -> Index:
-    return Gallery(installation, release_id).index

@@ -2,14 +2,12 @@
 
 import threading
 import time
-from functools import partial
 from math import inf
 
 import structlog
 
 from spred_reid.catalog import updates
 from spred_reid.common.errors import NoReleaseError
-from spred_reid.indexer.index import Index
 from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.backfill import Backfill
 from spred_reid.service.gallery.live import Gallery, LiveGallery
@@ -60,15 +58,10 @@ class Refresher(threading.Thread):
             _log.info("serving", release=release.id, precision=gallery.embedder.precision)
         self._backfill.run(self._between_chunks)
         if time.monotonic() > self._profiled_at + _BETWEEN_PROFILES:
-            index = partial(self._current_index, gallery)
-            profiling.refresh(installation, release, index, self._between_chunks)
+            profiling.refresh(installation, release, self._between_chunks)
             self._profiled_at = time.monotonic()
         if failure := self._live.load_failure:
             raise failure
-
-    def _current_index(self, gallery: Gallery) -> Index:
-        gallery.follow(self._live.installation.database.head().change)
-        return gallery.index
 
     def _between_chunks(self, task: str, done: float, total: float) -> None:
         self._live.busy = True

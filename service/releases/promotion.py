@@ -11,7 +11,6 @@ from spred_reid.catalog.releases import Release
 from spred_reid.catalog.set_aside import BatchPart
 from spred_reid.common.errors import ConflictError, NoReleaseError
 from spred_reid.common.progress import Report, quiet
-from spred_reid.indexer.index import Index
 from spred_reid.indexer.recall import recall_at_10
 from spred_reid.service.audit_writer import Action
 from spred_reid.service.crops import batch_admin
@@ -137,8 +136,7 @@ def recalibrate(installation: Installation, report: Report = quiet) -> ReleaseVi
         evaluation_set = EvaluationSet.choose(examples.labelled(connection)).held_out()
     if live is None:
         raise NoReleaseError
-    gallery = Gallery(installation, live.id)
-    profiling.refresh(installation, live, lambda: gallery.index, report, every_site=True)
+    profiling.refresh(installation, live, report, every_site=True)
     embedder = artifacts.embedder(installation, live)
     vectors = dict(embed_crops(installation, embedder, evaluation_set.crop_ids))
     if by_labels := evaluation_set.among(vectors).without_aliases(vectors).calibrate(vectors):
@@ -165,16 +163,14 @@ def go_live(
     database = installation.database
     artifacts.graph(installation, release)  # This reports a pruned or damaged release at once.
     backfill = Backfill(installation, release)
-    through = backfill.run(report, recheck=True)
-    change, index = database.head().change, Gallery(installation, release.id).index
-    gate = _index_gate(installation, release, index, through, change)
+    gate = _index_gate(installation, release, backfill.run(report, recheck=True))
     with database.write() as connection:
         checked = [gate.model_dump() if old["name"] == gate.name else old for old in release.gates]
         verdict = "rejected" if gate.passed is False else release.verdict
         releases.amend(connection, release.id, gates=checked, verdict=verdict)
     if gate.passed is False:
         raise ConflictError(f"Release {release.id} failed the index gate. {gate.detail} Try again.")
-    profiling.refresh(installation, release, lambda: index, report)
+    profiling.refresh(installation, release, report)
 
     for attempts_left in reversed(range(_CATCH_UPS)):
         through = backfill.run()
@@ -194,10 +190,10 @@ def go_live(
     drop_vectors(installation, keep={release.id, replacing or 0})
 
 
-def _index_gate(
-    installation: Installation, release: Release, index: Index, through: int, change: int
-) -> Gate:
-    """Check an index, loaded as a server would, against the vectors stored up to a change."""
+def _index_gate(installation: Installation, release: Release, through: int) -> Gate:
+    """Load the release as a server would, and check its index against the stored vectors."""
+    change = installation.database.head().change
+    index = Gallery(installation, release.id).index
     index.settle()
     with installation.database.read() as connection:
         missing = len(embeddings.missing(connection, release.id, through=through))

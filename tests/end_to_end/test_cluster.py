@@ -11,12 +11,14 @@ from pathlib import Path
 import pytest
 from sqlalchemy import MetaData, text
 
+import walks
 from spred_reid.catalog import journal, transfer, updates
 from spred_reid.catalog.database import BrokenStoreError
 from spred_reid.common.errors import ConflictError, InvalidInputError, StoreUnavailableError
 from spred_reid.service.gallery import profiling
 from spred_reid.service.gallery.live import LiveGallery
 from spred_reid.service.gallery.query import Query
+from spred_reid.service.gallery.route import trace
 from spred_reid.service.gallery.search import search
 from spred_reid.service.installation import Installation
 from spred_reid.service.labels import labelling
@@ -160,6 +162,28 @@ def test_a_lost_collection_is_made_again_from_the_catalogue(moved, person):
     with installation.database.read() as connection:
         installation.milvus.drop(f"spred_{connection.scalar(text('SELECT name FROM head'))}_2")
     assert ranking(installation, person) == before
+
+
+def test_tracks_times_and_routes_work_the_same_there(plaza, cluster, tmp_path):
+    move(plaza.settings.model_copy(update=cluster))
+    there, query = (
+        open_installation(tmp_path / "there", **cluster),
+        Query(crop_ids=[walks.crop_id(plaza, "5/1/0.png")]),
+    )
+    promotion.recalibrate(there)
+    for ask_for in (search, trace):
+        here, found = (ask_for(LiveGallery(where), query, where) for where in (plaza, there))
+        assert (found.verdict, found) == ("match", here)
+
+
+def test_an_erasure_drops_a_collection_that_a_migration_has_outdated(moved, person):
+    installation, (best, *_) = moved[0], ranking(moved[0], person)
+    with installation.database.write() as connection:
+        connection.execute(text("UPDATE releases SET indexed_change = 0"))
+    delete_crop(installation, best)
+    name = installation.database.head().name
+    assert not [found for found in installation.milvus.collections() if name in found]
+    assert len(set(ranking(installation, person)) - {best}) == 10
 
 
 def test_a_lock_binds_everyone(anywhere):

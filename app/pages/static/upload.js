@@ -23,7 +23,7 @@ $("#upload")?.addEventListener("submit", async (event) => {
         const result = await (await call("/batches", part)).json();
         accepted += result.accepted;
         duplicates += result.duplicates;
-        reasons.push(...result.rejected.map((rejected) => rejected.reason));
+        reasons.push(...result.rejected.map((rejected) => rejected.reason), ...(result.warnings ?? []));
       } catch (error) {
         if (error.status !== 422) throw error;
         reasons.push(error.message);

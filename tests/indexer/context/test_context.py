@@ -112,7 +112,7 @@ def calibrated():
     index, bare = indexed(rows[stored])
     cohort, space = rows[stored][::2], bare.profile.space
     fitted = time_calibration.calibrate(
-        index, EVERYTHING, bare.profile, cohort, Meter(quiet, "", 1)
+        rows[stored], stored.sum(), bare.profile, cohort, Meter(quiet, "", 1)
     )
     whitened = space.whiten(space.centre(cohort.vectors.astype(np.float32), cohort.camera_ids))
     return index, replace(bare, cohort=whitened, by_times=fitted), fresh[stored], fresh[~stored]
@@ -152,7 +152,7 @@ def test_a_site_whose_times_say_nothing_is_not_calibrated():
     rows = replace(SITE.crops(), times=np.random.default_rng(0).permutation(SITE.crops().times))
     index, site = indexed(rows)
     meter = Meter(quiet, "", 1)
-    assert time_calibration.calibrate(index, EVERYTHING, site.profile, rows[::2], meter) is None
+    assert time_calibration.calibrate(rows, len(rows), site.profile, rows[::2], meter) is None
     decision = verdict.decide(Search(index, [site], subject_of(rows[:1]), 1), 0.01)
     assert (decision.verdict, decision.uncalibrated) == ("uncalibrated", ["site"])
 

@@ -1,10 +1,13 @@
 """Homes, backups and journals of the first released format keep their meaning."""
 
 import hashlib
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from recovery_support import (
     FIRST_FORMAT,
@@ -13,9 +16,11 @@ from recovery_support import (
     run,
     unpack_first_format,
 )
+from spred_reid.catalog import tables
 from spred_reid.common.times import now
 from spred_reid.service.operations import backup
 from support import (
+    column,
     delete_crop,
     problems,
     stored,
@@ -37,6 +42,22 @@ def test_a_home_of_the_first_format_migrates_whole_and_takes_its_older_backups(t
         for file in (tmp_path / "before.tar", Path(shutil.copy(FIRST_FORMAT, tmp_path))):
             backup.restore(installation, file)
             assert (everything(installation), problems(installation)) == (before, [])
+
+
+@pytest.mark.parametrize("sites_with_held_out_people", [1, 2])
+def test_a_pooled_calibration_stays_only_if_it_was_one_sites(tmp_path, sites_with_held_out_people):
+    home, pooled = unpack_first_format(tmp_path / "home"), {"people": 31, "lines": [[0.1, 0.2]]}
+    with closing(sqlite3.connect(home / "catalog.db")) as catalogue, catalogue:
+        (name,) = catalogue.execute("SELECT name FROM sites WHERE id = 1").fetchone()
+        catalogue.execute("INSERT INTO sites (id, created_at, name) VALUES (9, '2027-01-01', 'x')")
+        catalogue.execute("UPDATE identities SET held_out = 1, site_id = 1")
+        if sites_with_held_out_people == 2:
+            catalogue.execute("UPDATE identities SET site_id = 9 WHERE id = 1")
+        catalogue.execute("UPDATE releases SET calibration = ?", [json.dumps(pooled)])
+    assert run(home, "migrate", "--backup", tmp_path / "before.tar").succeeded
+    with opened(home) as installation:
+        kept = column(installation, tables.releases.c.calibration)[0]
+    assert kept == ({name: pooled} if sites_with_held_out_people == 1 else None)
 
 
 def test_a_journal_of_the_first_format_keeps_its_meaning(tmp_path):
