@@ -69,7 +69,7 @@ class Milvus:
         indexes = MilvusClient.prepare_index_params()
         graph = {"M": 32, "efConstruction": 200}
         indexes.add_index("vector", index_type="HNSW", metric_type="IP", params=graph)
-        indexes.add_index("track_key", index_type="STL_SORT")
+        indexes.add_index("track_key", index_type="INVERTED")
         with self.reached():
             # Strong, so that a search finds every crop that was added before it began.
             self.client.create_collection(

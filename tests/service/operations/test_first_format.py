@@ -52,7 +52,9 @@ def test_a_pooled_calibration_stays_only_if_it_was_one_sites(tmp_path, sites_wit
         catalogue.execute("INSERT INTO sites (id, created_at, name) VALUES (9, '2027-01-01', 'x')")
         catalogue.execute("UPDATE identities SET held_out = 1, site_id = 1")
         if sites_with_held_out_people == 2:
-            catalogue.execute("UPDATE identities SET site_id = 9 WHERE id = 1")
+            catalogue.execute("CREATE TEMP TABLE twin AS SELECT * FROM identities LIMIT 1")
+            catalogue.execute("UPDATE twin SET id = 99, site_id = 9")
+            catalogue.execute("INSERT INTO identities SELECT * FROM twin")
         catalogue.execute("UPDATE releases SET calibration = ?", [json.dumps(pooled)])
     assert run(home, "migrate", "--backup", tmp_path / "before.tar").succeeded
     with opened(home) as installation:
