@@ -38,9 +38,7 @@ def _even_odds(scores: Floats, usual_match: float) -> float:
     """
     ascending = np.sort(scores)
     crowd = min(ascending[: 1 + len(scores) // 2].mean(), 0.65 * usual_match)
-    above_the_crowd = 0.67 * usual_match + 0.9 * crowd
-    near_the_best = 0.18 * usual_match + 0.66 * crowd + 0.44 * ascending[-3:].mean()
-    return float(max(above_the_crowd, near_the_best))
+    return float(0.425 * usual_match + 0.78 * crowd + 0.22 * ascending[-3:].mean())
 
 
 class Route(NamedTuple):

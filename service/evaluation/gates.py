@@ -67,8 +67,8 @@ def improves(evidence: Sequence[Evidence], live_id: int, lacking: str, settings:
         found = Interval.pooling(parts, f"against release {against}", confidence, limit)
         intervals.append(found)
         findings.append(
-            f"On {in_words(parts)}, it scores {found.change:+.1f} {found.of}; the change's "
-            f"{confidence:.0%} lower bound is {found.lower:+.1f} (needs over {limit:+g})."
+            f"On {in_words(parts)}, it scores {found.change:+z.1f} {found.of}; the change's "
+            f"{confidence:.0%} lower bound is {found.lower:+z.1f} (needs over {limit:+g})."
         )
     doubtful = [found for found in intervals if found.lower <= limit]
     passed: bool | None = True
@@ -121,8 +121,8 @@ def remembers(sites: Mapping[str, EarlierSite], settings: Settings) -> Gate:
             intervals.append(found)
             findings.append(
                 f"{name}{' is forgotten' if found.upper < found.limit else ''}: on "
-                f"{in_words(parts)}, it scores {found.change:+.1f} against {mark}; the "
-                f"{confidence:.0%} upper bound is {found.upper:+.1f} (needs {found.limit:+g})."
+                f"{in_words(parts)}, it scores {found.change:+z.1f} against {mark}; the "
+                f"{confidence:.0%} upper bound is {found.upper:+z.1f} (needs {found.limit:+g})."
             )
     return Gate(
         name="remembers",

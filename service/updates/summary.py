@@ -57,5 +57,5 @@ def _evidence(improves: Gate) -> str | None:
     found = next(lost, improves.intervals[0])
     parts = [part for part in improves.evidence if found.of == f"against release {part.against}"]
     if not parts:  # Format 0001 kept only the interval.
-        return f"it scored {found.change:+.1f} on held-out people"
-    return f"it scored {found.change:+.1f} {found.of} on {in_words(parts)}"
+        return f"it scored {found.change:+z.1f} on held-out people"
+    return f"it scored {found.change:+z.1f} {found.of} on {in_words(parts)}"
