@@ -96,8 +96,11 @@ class Index(Protocol):
     def settle(self) -> None:
         """Wait until searches use the index as it will be served, with nothing still to build."""
 
-    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
-        """The k qualifying crops nearest to a (D,) query, or all of them when there are fewer."""
+    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING, up_to: int = 0) -> Hits:
+        """Find the k qualifying crops nearest to a (D,) query, or all of them if there are fewer.
+
+        More are added `up_to` that number. Those are near, but not surely the next nearest.
+        """
 
     def frames(self, track_keys: Ids, most: int) -> Rows:
         """Return the crops of these tracks, or `most` of a longer one, spread along it."""

@@ -13,11 +13,11 @@ _FEWEST_TRACKS = 32
 
 def nearest(index: Index, vector: Vectors, only: Filter, wanted: int = 0) -> tuple[Hits, Rows]:
     """Return `wanted` hits or more, and the first of them: as many as hold enough tracks."""
-    hits = index.search(vector, max(wanted, _CROPS), only)
+    hits = index.search(vector, wanted, only, up_to=_CROPS)
     near = hits.rows[:_CROPS]
     if hits.searched > _CROPS and (tracks := len(np.unique(near.track_keys))) < _FEWEST_TRACKS:
         count = min(_CROPS * 2 * _FEWEST_TRACKS // tracks, _MOST_CROPS)
-        hits = index.search(vector, max(wanted, count), only)
+        hits = index.search(vector, wanted, only, up_to=count)
         near = hits.rows[:count]
     return hits, near
 

@@ -25,6 +25,9 @@ from spred_reid.indexer.travel import TrackTimes, TravelTimes
 _FEWEST_PROBES, _LEAST_GALLERY = 200, 0.5
 _VISIT = 600  # seconds either side of a sighting, within which its person is taken to be about
 _TAIL = 0.05
+_UNDERSTATED = 2
+"""Real strangers stand high up to twice as often as probes do. Companions dress alike, and the
+likest strangers are mistaken for people who came back."""
 _SURE, _INTERVAL = 1.28, 1.64  # standard errors, for 90% on one side and on both
 _RETURNED = (0.71, 0.78)  # by looks, and with time, which a return seldom fits
 
@@ -47,7 +50,7 @@ class Tail:
 
     def threshold(self, false_match_rate: float) -> Threshold:
         """Take the tail as exponential. Real ones are lighter, so far out this errs high."""
-        steps = np.log(self.share / false_match_rate)
+        steps = np.log(_UNDERSTATED * self.share / false_match_rate)
         error = np.sqrt((1 + steps**2) / self.count)
         lower, upper = false_match_rate * np.exp(error * (np.array([-1, 1]) * _INTERVAL - _SURE))
         score = self.level + self.scale * (steps + _SURE * error)

@@ -15,7 +15,7 @@ from spred_reid.indexer.indexes.scanner import Scanner
 from spred_reid.indexer.indexes.shortlist import Compressed, Shortlist
 
 EXACT_UP_TO = 50_000
-_SHORTEST_LIST, _LISTED_PER_HIT = 1024, 16
+_SHORTEST_LIST, _LISTED_PER_HIT, _LISTED_PER_EXTRA = 1024, 16, 4
 _FEWEST_JUDGED = 10
 _LISTING_COST = 1 / 60  # of a rough look at a row, against fetching it and scoring it exactly
 _DOUBT = 3  # standard deviations by which a rough score may understate the exact one
@@ -79,12 +79,12 @@ class LocalIndex:
     def settle(self) -> None:
         """Every change here is complete when it returns."""
 
-    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
+    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING, up_to: int = 0) -> Hits:
         now = self._now
         qualifies = now.present & only.admits(now.columns[: len(now.present)])
         searched = int(np.count_nonzero(qualifies))
-        rows = self._candidates(now, qualifies, searched, query, k)
-        scores, rows = self._scanner.best(now.columns.vectors, rows, query, k)
+        rows = self._candidates(now, qualifies, searched, query, k, up_to)
+        scores, rows = self._scanner.best(now.columns.vectors, rows, query, max(k, up_to))
         return Hits(now.columns[rows], scores, searched)
 
     def frames(self, track_keys: Ids, most: int) -> Rows:
@@ -95,7 +95,7 @@ class LocalIndex:
         return now.columns[rows[now.present[rows]]]
 
     def _candidates(
-        self, now: _Snapshot, qualifies: Mask, searched: int, query: Vectors, k: int
+        self, now: _Snapshot, qualifies: Mask, searched: int, query: Vectors, k: int, up_to: int
     ) -> Ids:
         """Qualifying rows, in order, among which are the k nearest: as few as it is cheap to find.
 
@@ -103,18 +103,19 @@ class LocalIndex:
         that would cost more than scoring every row that qualifies, those are the answer.
         """
         k = max(k, _FEWEST_JUDGED)
-        length = max(_SHORTEST_LIST, _LISTED_PER_HIT * k * len(qualifies) // max(searched, 1))
+        listed = max(_LISTED_PER_HIT * k, _LISTED_PER_EXTRA * up_to)
+        length = max(_SHORTEST_LIST, listed * len(qualifies) // max(searched, 1))
         worthwhile = min(now.listed, searched - _LISTING_COST * now.listed)
         while now.shortlist and length <= min(worthwhile, now.shortlist.longest):
             rough, rows = now.shortlist.nearest(query, length)
             kept = np.flatnonzero((rows >= 0) & (rows < now.listed))  # faiss pads with -1
             kept = kept[qualifies[rows[kept]]]
             kept = kept[rows[kept].argsort()]
-            if len(kept) > 2 * k:
+            if len(kept) > max(2 * k, up_to):
                 exact, best = self._scanner.best(now.columns.vectors, rows[kept], query, len(kept))
                 if _settled(exact, kept[rows[kept].searchsorted(best)], rough, k):
                     unlisted = now.listed + np.flatnonzero(qualifies[now.listed :])
-                    return np.append(np.sort(best[:k]), unlisted)
+                    return np.append(np.sort(best[: max(k, up_to)]), unlisted)
             length *= 4
         return np.flatnonzero(qualifies)
 

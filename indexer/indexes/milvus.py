@@ -127,16 +127,16 @@ class MilvusIndex:
                     raise MilvusException(message="it has not built the index within an hour")
                 time.sleep(0.5)
 
-    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING) -> Hits:
+    def search(self, query: Vectors, k: int, only: Filter = EVERYTHING, up_to: int = 0) -> Hits:
         condition = _expression(only)
         with self._reached():
             (hits,) = self._client.search(
                 self._name,
                 [query.tolist()],
                 filter=condition,
-                limit=k,
+                limit=max(k, up_to),
                 output_fields=_FIELDS,
-                search_params={"params": {"ef": max(2 * k, _BREADTH)}},
+                search_params={"params": {"ef": max(2 * k, up_to, _BREADTH)}},
                 timeout=_PATIENCE,
             )
         scores = np.array([hit["distance"] for hit in hits], np.float32)

@@ -125,6 +125,15 @@ def test_a_tracks_frames_are_found_however_they_arrived_and_a_long_one_is_thinne
     assert len(index.frames(np.array([], int), 6)) == len(index.frames(np.array([99]), 6)) == 0
 
 
+def test_extra_hits_follow_the_nearest_and_are_nearly_the_next(index):
+    vectors = people(np.random.default_rng(0), 6000)
+    add(index, range(6000), vectors)
+    query = vectors[0].astype(np.float32)
+    found, order = index.search(query, 5, up_to=200).rows.crop_ids, np.argsort(-(vectors @ query))
+    assert (len(found), found[:5].tolist()) == (200, order[:5].tolist())
+    assert np.isin(order[:200], found).mean() > 0.9
+
+
 def test_k_hits_remain_when_the_nearest_are_removed(index):
     vectors = people(np.random.default_rng(0), 6000)
     query = vectors[0].astype(np.float32)
