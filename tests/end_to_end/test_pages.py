@@ -93,7 +93,7 @@ def test_the_first_day_leads_from_nothing_to_a_search(empty, street, sign_in):
         expect(page.locator("#answered")).to_have_text("1")
         follow(page, "Search")
         give_photo(page, (street / rows[0]["file"]).read_bytes())
-        expect(page.locator(".tile").first).to_contain_text("1.00")
+        expect(page.locator(".tile").first.get_by_title("own likeness is 1.00")).to_be_visible()
         expect(page.locator(".banner")).to_contain_text("no verdict")
 
 

@@ -30,6 +30,6 @@ def test_the_tutorial_goes_as_it_says(tmp_path):
     promised = re.findall(r"(?:prints|ends with) `([^`]+)`", text)
     assert len(promised) == 4
     assert [line for line in promised if line not in done.stdout] == []
-    monday, tuesday = map(float, re.findall(r"mAP:? ([\d.]+)", done.stdout))
+    monday, tuesday = map(float, re.findall(r"Release \d+: mAP ([\d.]+)", done.stdout))
     assert tuesday > monday + 5
     assert re.search(r"visitors\b.*\b195\b", done.stdout)
