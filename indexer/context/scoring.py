@@ -66,7 +66,7 @@ class Scoring:
         self.sightings, self.profile = sightings, profile
         self.right, self.wrong = map(sightings.holding, (subject.right, subject.wrong))
         space, seen = profile.space, subject.seen
-        self.pictures = space.whiten(space.centre(subject.vectors, seen.camera_ids))
+        self.pictures = space.place(subject.vectors, seen.camera_ids)
         self._vector = unit(self.pictures.mean(axis=0))
         self.own_camera = (sightings.times.camera_ids == seen.camera_ids[:, None]).mean(axis=0)
         self.timing = self._timing(seen[~np.isnan(seen.middles)])

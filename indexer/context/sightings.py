@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from spred_reid.indexer.arrays import Ids, Mask, Vectors, unit
+from spred_reid.indexer.arrays import Halves, Ids, Mask, Vectors, unit
 from spred_reid.indexer.index import Rows
 from spred_reid.indexer.travel import TrackTimes
 
@@ -59,6 +59,10 @@ class Space:
 
     def whiten(self, centred: Vectors) -> Vectors:
         return unit(centred @ self.whitening)
+
+    def place(self, vectors: Vectors | Halves, camera_ids: Ids) -> Vectors:
+        """Bring single pictures' embeddings into this space."""
+        return self.whiten(self.centre(vectors.astype(np.float32), camera_ids))
 
 
 @dataclass(frozen=True)

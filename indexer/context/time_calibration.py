@@ -102,7 +102,7 @@ def _stayed_away(near: Floats, far: Floats, share: float) -> Mask:
 def _probe(index: Index, profile: Profile, cohort: Rows, meter: Meter) -> Iterator[list[float]]:
     """Give for each probe its share of the gallery, its two standings, and its two best scores."""
     vectors, space, travel = cohort.vectors.astype(np.float32), profile.space, profile.travel
-    whitened = space.whiten(space.centre(vectors, cohort.camera_ids))
+    whitened = space.place(vectors, cohort.camera_ids)
     seen, rng = TrackTimes(cohort.camera_ids, cohort.times, cohort.times), np.random.default_rng(0)
     for row in np.arange(len(cohort))[:, None]:
         meter.advance(1)

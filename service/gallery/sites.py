@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
@@ -12,7 +11,6 @@ from spred_reid.indexer.context.label_calibration import LabelCalibration
 from spred_reid.indexer.context.profile import FEWEST_TRACKS, Profile
 from spred_reid.indexer.context.ranking import Site
 from spred_reid.indexer.context.time_calibration import TimeCalibration
-from spred_reid.indexer.index import Rows
 
 _TIME_CALIBRATION = TypeAdapter(TimeCalibration)
 
@@ -47,9 +45,8 @@ class SiteLoader:
         block = embeddings.of_crops(connection, self._release_id, cohort_ids)
         if not (profile and fitted.calibration and block and len(block.crop_ids) >= FEWEST_TRACKS):
             return site
-        cohort, space = Rows(*block), profile.space
         return replace(
             site,
-            cohort=space.whiten(space.centre(cohort.vectors.astype(np.float32), cohort.camera_ids)),
+            cohort=profile.space.place(block.vectors, block.camera_ids),
             by_times=_TIME_CALIBRATION.validate_python(fitted.calibration),
         )
