@@ -98,9 +98,7 @@ def sync_shared(installation: Installation) -> None:
         for name, release_id in _shared(milvus, database).items():
             with database.lock(name), database.read() as connection:
                 if not embeddings.indexed_change(connection, release_id):
-                    milvus.drop(
-                        name
-                    )  # It is unfinished or outdated, and its next user rebuilds it.
+                    milvus.drop(name)  # It is unfinished or outdated, and will be built again.
                     continue
             SharedIndexSync(database, release_id, milvus, None).follow(0, change)
 
